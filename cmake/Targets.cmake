@@ -1,0 +1,43 @@
+# Settings that all of evloom's targets share. They are scoped to this folder and those below it,
+# so a parent project sees none of them.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# The build tree has the layout of an installed one, so plugins are found the same way in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
+set(EVLOOM_PLUGIN_DIR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/evloom/backends)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers $<$<BOOL:${EVLOOM_WERROR}>:-Werror>)
+
+if(EVLOOM_SANITIZE)
+  add_compile_options(-fsanitize=${EVLOOM_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${EVLOOM_SANITIZE})
+endif()
+
+# Limits what a shared object exports to the symbols in a linker version script. Hidden visibility
+# alone still lets instances of standard and Boost templates out.
+function(evloom_limit_exports target script)
+  if(NOT APPLE)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+  endif()
+endfunction()
+
+# Installs a target into `folder`, from where it finds libevloom even after the tree is moved.
+function(evloom_install_relocatable target folder)
+  cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE from)
+  file(RELATIVE_PATH to_libraries ${from} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH ${origin}/${to_libraries})
+  install(TARGETS ${target} DESTINATION ${folder})
+endfunction()

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <evloom/inspection.hpp>
+#include <evloom/watcher.hpp>
+
+namespace evloom {
+
+/// A watcher of a phase in the loop's own life. Use the five names below. Among watchers of the
+/// same kind and priority the order is unspecified.
+template <WatcherKind kind>
+class EVLOOM_API PhaseWatcher final : public Watcher {
+public:
+    template <Callback F>
+    PhaseWatcher(Loop& loop, F&& callback) : Watcher{loop, std::forward<F>(callback)} {
+        set_keeps_loop_alive(kind != WatcherKind::cleanup);
+    }
+    ~PhaseWatcher() { stop(); }
+
+    /// Does nothing if the watcher is active.
+    void start();
+    void stop() noexcept;
+};
+
+/// Runs in each iteration that has no event of its priority or higher; Prepare, Check and other
+/// Idle watchers do not count. The loop does not block while one is active.
+using Idle = PhaseWatcher<WatcherKind::idle>;
+
+/// Runs in each iteration just before the loop looks for events.
+using Prepare = PhaseWatcher<WatcherKind::prepare>;
+
+/// Runs in each iteration after the loop has looked for events, first within its priority.
+using Check = PhaseWatcher<WatcherKind::check>;
+
+/// Runs in the child after a fork, at the start of its next iteration.
+using Fork = PhaseWatcher<WatcherKind::fork>;
+
+/// Runs when the loop is destroyed, and does not keep it alive. An exception from the callback has
+/// nowhere to go: it is reported to the log hook and dropped.
+using Cleanup = PhaseWatcher<WatcherKind::cleanup>;
+
+} // namespace evloom

@@ -1,0 +1,15 @@
+#pragma once
+
+// The whole API of libevloom.
+
+#include <evloom/async.hpp>
+#include <evloom/child.hpp>
+#include <evloom/embed.hpp>
+#include <evloom/io.hpp>
+#include <evloom/loop.hpp>
+#include <evloom/open_loop.hpp>
+#include <evloom/periodic.hpp>
+#include <evloom/phase.hpp>
+#include <evloom/signal.hpp>
+#include <evloom/stat.hpp>
+#include <evloom/timer.hpp>
