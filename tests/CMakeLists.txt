@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Test programs are no part of the product, so they stay out of bin/.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# evloom_add_test(name SOURCES file... [LIBRARIES target...] [LABELS label...])
+#
+# Builds a GoogleTest program. CTest runs each of its tests in a process of its own, so that one
+# that crashes, hangs or changes the process disturbs no other.
+function(evloom_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE evloom_test_support GTest::gtest_main ${arg_LIBRARIES})
+  # A list would be split on its way to CTest, which adds up repeated LABELS instead.
+  list(TRANSFORM arg_LABELS PREPEND "LABELS;")
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 120 ${arg_LABELS})
+endfunction()
+
+add_subdirectory(support)

@@ -1,0 +1,92 @@
+#include "tests/support/descriptors.hpp"
+
+#include "tests/support/checked.hpp"
+
+#include <array>
+#include <stdexcept>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+namespace evloom::test {
+namespace {
+
+// macOS has neither pipe2() nor SOCK_NONBLOCK.
+Fd adopt(int fd) {
+    Fd owner{fd};
+    checked(fcntl(fd, F_SETFL, O_NONBLOCK), "fcntl");
+    checked(fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl");
+    return owner;
+}
+
+} // namespace
+
+void Fd::reset(int fd) noexcept {
+    if (fd_ >= 0) {
+        close(fd_);
+    }
+    fd_ = fd;
+}
+
+SocketPair::SocketPair() {
+    std::array<int, 2> ends{};
+    checked(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "socketpair");
+    near = adopt(ends[0]);
+    far = adopt(ends[1]);
+}
+
+Pipe::Pipe() {
+    std::array<int, 2> ends{};
+    checked(pipe(ends.data()), "pipe");
+    reader = adopt(ends[0]);
+    writer = adopt(ends[1]);
+}
+
+void put(const Fd& fd, std::string_view bytes) {
+    if (checked(write(fd.get(), bytes.data(), bytes.size()), "write") != std::ssize(bytes)) {
+        throw std::runtime_error{"short write"};
+    }
+}
+
+std::string drain(const Fd& fd) {
+    std::string bytes;
+    std::array<char, 16384> block{};
+    ssize_t count = 0;
+    while ((count = read(fd.get(), block.data(), block.size())) > 0) {
+        bytes.append(block.data(), count);
+    }
+    return bytes;
+}
+
+std::size_t fill(const Fd& fd) {
+    const std::array<char, 4096> block{};
+    std::size_t total = 0;
+    ssize_t count = 0;
+    while ((count = write(fd.get(), block.data(), block.size())) > 0) {
+        total += count;
+    }
+    return total;
+}
+
+bool wait_for(int fd, short events, int milliseconds) {
+    pollfd request{fd, events, 0};
+    int count = 0;
+    do {
+        count = poll(&request, 1, milliseconds);
+    } while (count < 0 && errno == EINTR);
+    return checked(count, "poll") > 0;
+}
+
+std::vector<int> open_descriptors(int limit) {
+    std::vector<int> found;
+    for (int fd = 0; fd < limit; ++fd) {
+        if (fcntl(fd, F_GETFD) >= 0) {
+            found.push_back(fd);
+        }
+    }
+    return found;
+}
+
+} // namespace evloom::test
