@@ -1,0 +1,35 @@
+add_custom_target(evloom_plugins)
+
+# evloom_add_plugin(<name> SOURCES <file>... [LIBRARIES <library>...] [DIRECTORY <folder>])
+#
+# Builds <name>.so as the target evloom_<name>. Without DIRECTORY it is one of evloom's own
+# backends: it lands in the plugin folder, is part of evloom_plugins and gets installed.
+function(evloom_add_plugin name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" DIRECTORY "SOURCES;LIBRARIES")
+  set(target evloom_${name})
+  set(plugins ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  add_library(${target} MODULE ${arg_SOURCES})
+  target_include_directories(${target} PRIVATE ${plugins} ${plugins}/../core/include)
+  target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
+  evloom_limit_exports(${target} ${plugins}/exports.map)
+  if(NOT arg_DIRECTORY)
+    set(arg_DIRECTORY ${EVLOOM_PLUGIN_DIR})
+    add_dependencies(evloom_plugins ${target})
+    install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR}/evloom/backends)
+  endif()
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name} SUFFIX .so
+                                             LIBRARY_OUTPUT_DIRECTORY ${arg_DIRECTORY})
+endfunction()
+
+evloom_add_plugin(poll SOURCES poll/poll.cpp)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(ppoll poll.h EVLOOM_HAVE_PPOLL)
+target_compile_definitions(evloom_poll PRIVATE EVLOOM_HAVE_PPOLL=$<BOOL:${EVLOOM_HAVE_PPOLL}>)
+
+evloom_add_plugin(select SOURCES select/select.cpp)
+# Without this, macOS refuses descriptors from FD_SETSIZE up.
+target_compile_definitions(evloom_select PRIVATE $<$<PLATFORM_ID:Darwin>:_DARWIN_UNLIMITED_SELECT>)
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  evloom_add_plugin(epoll SOURCES epoll/epoll.cpp)
+endif()
