@@ -56,7 +56,8 @@ public:
         }
         // A report is smaller than an event, so the reports can overwrite the events already read.
         static_assert(sizeof(evloom_ready) <= sizeof(epoll_event));
-        auto* const reports = reinterpret_cast<evloom_ready*>(events_.data());
+        void* const storage = events_.data();
+        auto* const reports = static_cast<evloom_ready*>(storage);
         for (int i = 0; i < count; ++i) {
             const epoll_event event = events_.data()[i];
             const auto fd = static_cast<uint32_t>(event.data.u64);
