@@ -32,4 +32,12 @@ target_compile_definitions(evloom_select PRIVATE $<$<PLATFORM_ID:Darwin>:_DARWIN
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   evloom_add_plugin(epoll SOURCES epoll/epoll.cpp)
+
+  pkg_check_modules(liburing QUIET IMPORTED_TARGET liburing>=2.3)
+  if(liburing_FOUND)
+    evloom_add_plugin(io_uring SOURCES io_uring/io_uring.cpp LIBRARIES PkgConfig::liburing)
+  else()
+    message(STATUS "evloom: the io_uring backend is not built; it needs liburing 2.3 or later "
+                   "(liburing-dev on Debian)")
+  endif()
 endif()
