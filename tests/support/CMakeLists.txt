@@ -1,5 +1,6 @@
 add_library(evloom_test_support STATIC
-  backends.cpp descriptors.cpp forked_child.cpp loopback.cpp process.cpp temp_folder.cpp)
+  backends.cpp descriptors.cpp driving.cpp forked_child.cpp loopback.cpp process.cpp
+  temp_folder.cpp)
 target_include_directories(evloom_test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(evloom_test_support PUBLIC evloom GTest::gtest Threads::Threads)
 set_property(SOURCE backends.cpp PROPERTY COMPILE_DEFINITIONS
