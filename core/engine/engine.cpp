@@ -1,0 +1,220 @@
+#include "core/engine/engine.hpp"
+
+#include <cerrno>
+
+namespace evloom::core {
+
+Engine::Engine(const evloom_backend& backend, const LoopOptions& options, const Dialect& dialect)
+    : options_{options}, clock_{options.clock},
+      pending_{memory(), dialect.lowest_priority, dialect.highest_priority, dialect.queue_at},
+      backend_{backend}, waker_{std::make_shared<Waker>()},
+      idle_locks_out_idle_{dialect.idle_locks_out_idle} {
+    count_forks();
+    timers_.take_all(timer_now());
+    open_kernel_state();
+}
+
+// For a face whose constructor throws. After retire() there is nothing left to release.
+Engine::~Engine() {
+    release();
+}
+
+void Engine::invoke_cleanup_watchers() {
+    invoke_phase(cleanup_, Events::cleanup);
+}
+
+void Engine::retire() noexcept {
+    release();
+    let_go();
+}
+
+void Engine::release() noexcept {
+    if (std::exchange(retired_, true)) {
+        return;
+    }
+    stop_ = Stop::all;
+    parked_ = false;
+    // Loops that embed this one hear of its end even if the other cleanup watchers were not called.
+    for (std::size_t index = cleanup_.watchers().size(); index-- > 0;) {
+        if (Head* watcher = cleanup_.watchers()[index]; (watcher->flags & Head::internal) != 0) {
+            watcher->function(this, watcher, bits(Events::cleanup));
+        }
+    }
+    signals_.abandon();
+    close_kernel_state(true);
+    children_.abandon();
+    stats_.abandon();
+    embeds_.abandon();
+    prepare_.abandon();
+    pending_.abandon();
+}
+
+void Engine::let_go() noexcept {
+    if (--holds_ == 0) {
+        delete this;
+    }
+}
+
+// The slow part of start_io(). Returns whether the descriptor can be added to the table.
+bool Engine::admit(Head& watcher, int fd, int events) {
+    if (fds_.covers(fd) && !waiting_ && !descriptors_intact()) {
+        // The program closed the engine's descriptor, and the number is now its own.
+        repair();
+        roster_.make_room();
+    }
+    // Checked first, so that a wild number cannot blow up the table.
+    if (fds_.covers(fd) ? fds_.is_internal(fd) : !is_open(fd)) {
+        roster_.report_failure(watcher, EBADF, events & (EVLOOM_READ | EVLOOM_WRITE));
+        disturb();
+        return false;
+    }
+    fds_.cover(fd);
+    return true;
+}
+
+void Engine::watch_own(Head& watcher, int fd) {
+    fds_.cover(fd);
+    // The number was free, so whoever watches it was watching a closed descriptor.
+    fds_.evict(fd, EBADF);
+    start_io(watcher, fd, EVLOOM_READ, true);
+    fds_.mark_internal(fd);
+}
+
+void Engine::start_signal(Head& watcher, int signal_number) {
+    if (watcher.slot == 0) {
+        signals_.start(watcher, signal_number);
+    }
+}
+
+void Engine::stop_signal(Head& watcher, int signal_number) noexcept {
+    pending_.cancel(watcher);
+    if (watcher.slot != 0) {
+        signals_.stop(watcher, signal_number);
+    }
+}
+
+void Engine::start_async(Head& watcher, int& sent) {
+    if (watcher.slot == 0) {
+        asyncs_.start(watcher, sent);
+    }
+}
+
+void Engine::stop_async(Head& watcher) noexcept {
+    pending_.cancel(watcher);
+    if (watcher.slot != 0) {
+        asyncs_.stop(watcher);
+    }
+}
+
+WatcherList& Engine::phase(WatcherKind kind) noexcept {
+    switch (kind) {
+    case WatcherKind::idle:
+        return idle_;
+    case WatcherKind::prepare:
+        return prepare_;
+    case WatcherKind::check:
+        return check_;
+    case WatcherKind::fork:
+        return fork_;
+    default:
+        return cleanup_;
+    }
+}
+
+void Engine::start_phase(WatcherKind kind, Head& watcher) {
+    if (watcher.slot == 0) {
+        phase(kind).start(watcher);
+        disturb();
+    }
+}
+
+void Engine::stop_phase(WatcherKind kind, Head& watcher) noexcept {
+    pending_.cancel(watcher);
+    if (watcher.slot != 0) {
+        phase(kind).stop(watcher);
+    }
+}
+
+void Engine::activate(Head& watcher) {
+    if (watcher.slot == 0) {
+        roster_.make_room();
+        watcher.slot = 1;
+        roster_.enter(watcher);
+        disturb();
+    }
+}
+
+void Engine::deactivate(Head& watcher) noexcept {
+    pending_.cancel(watcher);
+    if (watcher.slot != 0) {
+        roster_.leave(watcher);
+    }
+}
+
+void Engine::feed_fd(int fd, int events) noexcept {
+    if (fds_.covers(fd) && !fds_.is_internal(fd)) {
+        fds_.deliver(fd, events);
+        disturb();
+    }
+}
+
+void Engine::feed_signal(int signal_number) noexcept {
+    signals_.deliver(signal_number);
+    disturb();
+}
+
+void Engine::suspend() noexcept {
+    clock_.update();
+    suspended_since_ = suspended_since_.value_or(clock_.now());
+}
+
+void Engine::resume() noexcept {
+    clock_.update();
+    if (const auto since = std::exchange(suspended_since_, std::nullopt)) {
+        time_suspended_ += clock_.now() - *since;
+        periodics_.reschedule(long_ago);
+        disturb();
+    }
+}
+
+void Engine::visit(const Visitor& visitor) const {
+    const Visitor unless_internal = [&visitor](const Sighting& sighting) {
+        if ((sighting.watcher->flags & Head::internal) == 0) {
+            visitor(sighting);
+        }
+    };
+    fds_.visit(unless_internal);
+    timers_.for_each([this, &unless_internal](const TimerEntry& entry) {
+        unless_internal({WatcherKind::timer, entry.watcher, minus(entry.deadline, timer_now())});
+    });
+    periodics_.visit(unless_internal);
+    signals_.visit(unless_internal);
+    children_.visit(unless_internal);
+    stats_.visit(unless_internal);
+    embeds_.visit(unless_internal);
+    asyncs_.visit(unless_internal);
+    for (const auto& [kind, list] :
+         {std::pair{WatcherKind::idle, &idle_}, std::pair{WatcherKind::prepare, &prepare_},
+          std::pair{WatcherKind::check, &check_}, std::pair{WatcherKind::fork, &fork_},
+          std::pair{WatcherKind::cleanup, &cleanup_}}) {
+        for (Head* watcher : list->watchers()) {
+            unless_internal({kind, watcher});
+        }
+    }
+}
+
+void Engine::verify() const {
+    pending_.verify();
+    timers_.verify();
+    periodics_.verify();
+    fds_.verify();
+    std::size_t found = 0;
+    visit([&found](const Sighting& sighting) {
+        expect(sighting.watcher->slot != 0, "a watcher in a table is active");
+        ++found;
+    });
+    expect(found <= roster_.active(), "the active watchers are counted");
+    expect(roster_.active() <= pending_.room(), "every active watcher can become pending");
+}
+
+} // namespace evloom::core

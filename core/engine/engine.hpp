@@ -1,0 +1,358 @@
+#pragma once
+
+#include "core/engine/async_table.hpp"
+#include "core/engine/child_table.hpp"
+#include "core/engine/embed_table.hpp"
+#include "core/engine/fd_table.hpp"
+#include "core/engine/loop_clock.hpp"
+#include "core/engine/periodic_table.hpp"
+#include "core/engine/portal.hpp"
+#include "core/engine/signal_table.hpp"
+#include "core/engine/stat_table.hpp"
+#include "core/system/fork_count.hpp"
+#include "core/system/kernel_error.hpp"
+
+#include <evloom/loop_options.hpp>
+
+#include <memory>
+#include <optional>
+
+namespace evloom::core {
+
+/// Where the faces differ in the order of callbacks.
+struct Dialect {
+    int lowest_priority = -2;
+    int highest_priority = 2;
+    /// `front` calls the watcher that became pending last first. Timers are earliest first anyway.
+    PendingQueue::End queue_at = PendingQueue::End::back;
+    /// Whether idle watchers lock out those of a lower priority.
+    bool idle_locks_out_idle = false;
+};
+
+/// The event loop under every face: the native API and the drop-ins each derive from it.
+///
+/// It works on Heads, whose memory the face owns. Starting a watcher that is active does nothing
+/// unless stated; it may throw std::bad_alloc or KernelError, and then changes nothing. Stopping
+/// is always allowed, and drops the watcher's pending events.
+///
+/// engine.cpp has the life cycle and the watchers, iteration.cpp the run, and kernel_state.cpp
+/// all that makes or replaces the backend.
+class EVLOOM_API Engine {
+public:
+    enum class Run { until_stopped, once, no_wait };
+    enum class Stop { none, innermost, all };
+
+    Engine(const evloom_backend& backend, const LoopOptions& options, const Dialect& dialect);
+    Engine(const Engine&) = delete;
+    Engine& operator=(const Engine&) = delete;
+
+    /// Calls the cleanup watchers, along with whatever else is pending.
+    void invoke_cleanup_watchers();
+    /// Lets go of all that the loop holds in the kernel and the process, ends all runs, and deletes
+    /// the engine as soon as no Hold is left. It touches no watcher of the face.
+    void retire() noexcept;
+
+    /// Keeps a retired engine's memory, for code that goes on after a callback.
+    class Hold {
+    public:
+        explicit Hold(Engine& engine) noexcept : engine_{engine} { ++engine.holds_; }
+        Hold(const Hold&) = delete;
+        Hold& operator=(const Hold&) = delete;
+        ~Hold() { engine_.let_go(); }
+
+    private:
+        Engine& engine_;
+    };
+
+    // Running
+
+    /// Returns whether something still keeps the loop alive.
+    bool run(Run mode);
+    void stop(Stop which) noexcept { stop_ = retired_ ? Stop::all : which; }
+    unsigned depth() const noexcept { return depth_; }
+
+    /// Calls the pending watchers from the highest priority down, until there are none.
+    void invoke_pending();
+    /// Takes the watcher that invoke_pending() would call next.
+    std::optional<PendingQueue::Event> next_event() noexcept {
+        const auto event = pending_.pop();
+        counters_.events += event && (event->watcher->flags & Head::internal) == 0 ? 1 : 0;
+        return event;
+    }
+
+    void suspend() noexcept;
+    void resume() noexcept;
+    void set_io_collect_interval(Nanos interval) noexcept { io_interval_ = interval; }
+    void set_timer_collect_interval(Nanos interval) noexcept { timer_interval_ = interval; }
+
+    // Watchers
+
+    /// A descriptor that cannot be watched gives an error event, now or at the next flush.
+    /// `reopened` says that the number may name another file than it last did.
+    void start_io(Head& watcher, int fd, int events, bool reopened) {
+        if (watcher.slot != 0) {
+            return;
+        }
+        roster_.make_room();
+        if ((!fds_.covers(fd) || fds_.is_internal(fd)) && !admit(watcher, fd, events))
+            [[unlikely]] {
+            return;
+        }
+        fds_.add(watcher, fd, events, reopened);
+        watcher.slot = 1;
+        roster_.enter(watcher);
+        disturb();
+    }
+
+    void stop_io(Head& watcher, int fd) noexcept {
+        pending_.cancel(watcher);
+        if (watcher.slot != 0) {
+            fds_.remove(watcher, fd);
+            roster_.leave(watcher);
+            if (backend_.has_trait(EVLOOM_HOLDS_FILES) && fds_.wanted(fd) == 0) {
+                flush_fd(fd);
+            }
+        }
+    }
+
+    /// What the watchers of a descriptor ask for, taken together.
+    int events_wanted(int fd) const noexcept { return fds_.covers(fd) ? fds_.wanted(fd) : 0; }
+
+    /// The deadline is on clock(). An active timer is moved.
+    void start_timer(Head& watcher, Nanos deadline) {
+        if (watcher.slot != 0) {
+            move_timer(watcher, deadline);
+            return;
+        }
+        roster_.make_room();
+        timers_.make_room();
+        roster_.enter(watcher);
+        timers_.start(watcher, minus(deadline, time_suspended_));
+        disturb();
+    }
+
+    /// For an active timer.
+    void move_timer(Head& watcher, Nanos deadline) noexcept {
+        timers_.move(watcher, minus(deadline, time_suspended_));
+        disturb();
+    }
+
+    void stop_timer(Head& watcher) noexcept {
+        pending_.cancel(watcher);
+        if (watcher.slot != 0) {
+            timers_.stop(watcher);
+            roster_.leave(watcher);
+        }
+    }
+
+    /// For an active timer; negative if it is overdue.
+    Nanos time_left(const Head& watcher) const noexcept {
+        return minus(timers_.deadline_of(watcher), timer_now());
+    }
+
+    void start_signal(Head& watcher, int signal_number);
+    void stop_signal(Head& watcher, int signal_number) noexcept;
+
+    /// Send with AsyncTable::send().
+    void start_async(Head& watcher, int& sent);
+    void stop_async(Head& watcher) noexcept;
+
+    /// For the kinds idle, prepare, check, fork and cleanup.
+    void start_phase(WatcherKind kind, Head& watcher);
+    void stop_phase(WatcherKind kind, Head& watcher) noexcept;
+
+    /// Children, paths and inner loops must not be started while active.
+    PeriodicTable& periodics() noexcept { return periodics_; }
+    ChildTable& children() noexcept { return children_; }
+    StatTable& stats() noexcept { return stats_; }
+    EmbedTable& embeds() noexcept { return embeds_; }
+
+    /// Makes any watcher pending, active or not.
+    void feed(Head& watcher, int events) {
+        if (watcher.slot == 0 && watcher.pending == 0) {
+            roster_.make_room();
+        }
+        pending_.push(watcher, events);
+        disturb();
+    }
+    void feed_fd(int fd, int events) noexcept;
+    void feed_signal(int signal_number) noexcept;
+
+    // The kernel's side
+
+    const evloom_backend& backend() const noexcept { return backend_.table(); }
+    /// Throws KernelError and changes nothing if the backend cannot take over.
+    void switch_backend(const evloom_backend& backend);
+    Capabilities capabilities_in_use() const noexcept;
+
+    /// Does nothing the first time after a fork that was noticed anyway.
+    void notify_fork() noexcept;
+
+    /// Brings the backend up to date on one watched descriptor now, if that is possible.
+    void flush_fd(int fd) noexcept;
+
+    /// See Loop::pollable_fd(). The edition changes whenever the descriptor is a new one.
+    int pollable_fd();
+    unsigned pollable_fd_edition() const noexcept { return portal_.edition(); }
+    /// How long the loop has nothing to do but wait for I/O; `never` without a deadline.
+    Nanos idle_time() noexcept;
+
+    // Looking inside
+
+    const Counters& counters() const noexcept { return counters_; }
+    /// Visits the active watchers, except the engine's own.
+    void visit(const Visitor& visitor) const;
+    /// Throws std::logic_error if an invariant is broken.
+    void verify() const;
+
+    // For the engine's parts and the faces
+
+    LoopClock& clock() noexcept { return clock_; }
+    PendingQueue& pending() noexcept { return pending_; }
+    Roster& roster() noexcept { return roster_; }
+    const std::shared_ptr<Waker>& waker() const noexcept { return waker_; }
+    std::pmr::memory_resource* memory() const noexcept { return options_.memory; }
+    const Facilities& facilities() const noexcept { return options_.facilities; }
+
+    /// The order in which to make timers pending, so that the earliest is called first.
+    TimerQueue::Order order_of_deadlines() const noexcept {
+        return pending_.usual_end() == PendingQueue::End::back ? TimerQueue::Order::earliest_first
+                                                               : TimerQueue::Order::latest_first;
+    }
+
+    /// Makes a watcher active, or not, that none of the tables above has a slot for.
+    void activate(Head& watcher);
+    void deactivate(Head& watcher) noexcept;
+
+    /// Watches a descriptor that the engine has just opened.
+    void watch_own(Head& watcher, int fd);
+    /// False in a forked child, until it has made kernel state of its own.
+    bool owns_kernel_state() const noexcept {
+        return kernel_fork_count_ == fork_count() && !fork_reported_;
+    }
+    /// False if the program has closed the engine's descriptors. Costs a system call.
+    bool descriptors_intact() const noexcept { return waker_->channel().intact(); }
+
+    /// Tells another loop that drives this one that there is new work.
+    void disturb() noexcept {
+        if (parked_) [[unlikely]] {
+            unpark();
+        }
+    }
+
+    // What a face supplies
+
+    /// A timer with Head::repeats has expired. Returns its next deadline, or nothing to stop it.
+    /// Must not use the engine but for clock().
+    virtual std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept = 0;
+    /// When a periodic with Head::repeats fires next. Nothing means that it keeps its one deadline,
+    /// or has failed if Head::error is set. Must not start or stop periodics.
+    virtual std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept = 0;
+    /// Hears what the engine repairs or works around.
+    virtual void log(std::string_view) noexcept {}
+
+protected:
+    virtual ~Engine();
+
+    /// Called by a run when watchers are pending.
+    virtual void dispatch() { invoke_pending(); }
+    /// Between these two a run only waits, and other threads may use the engine under a lock.
+    virtual void before_wait() {}
+    virtual void after_wait() {}
+
+private:
+    class RunScope;
+
+    /// Why the backend instance has to be replaced.
+    enum class Damage { none, stale, descriptor_closed };
+
+    void let_go() noexcept;
+    void release() noexcept;
+    bool admit(Head& watcher, int fd, int events);
+    WatcherList& phase(WatcherKind kind) noexcept;
+    /// The clock of timers_, which stands still while the loop is suspended.
+    Nanos timer_now() const noexcept { return clock_.now() - time_suspended_; }
+
+    void iterate(bool may_block);
+    void invoke_phase(WatcherList& list, Events events);
+    void invoke_if_pending();
+    bool look_for_events(bool may_block, std::size_t pending_before);
+    Nanos time_to_wait() noexcept;
+    Nanos time_to_wake() noexcept;
+    int wait(Nanos timeout, const evloom_ready** ready);
+    bool collect_wake_ups() noexcept;
+    void collect_timers() noexcept;
+    void collect_idle_watchers() noexcept;
+    void book_time(Duration& account) noexcept;
+    bool fork_unannounced() const noexcept {
+        return announced_fork_count_ != fork_count() || report_unannounced_;
+    }
+
+    bool needs_repair() const noexcept { return damage_ != Damage::none || !owns_kernel_state(); }
+    bool note_damage(int result) noexcept;
+    void repair();
+    void close_kernel_state(bool all) noexcept;
+    void open_kernel_state();
+    void replay() noexcept;
+    void park() noexcept;
+    void unpark() noexcept;
+
+    LoopOptions options_;
+    LoopClock clock_;
+    Nanos time_suspended_ = 0;
+    /// Another loop drives this one, and is between two steps.
+    bool parked_ = false;
+    PendingQueue pending_;
+    Roster roster_{pending_};
+    TimerQueue timers_{memory()};
+    FdTable fds_{memory(), pending_, roster_};
+    BackendInstance backend_;
+    std::shared_ptr<Waker> waker_;
+    Head wake_watcher_ = internal_head(nullptr, [](Engine*, Head*, int) {});
+    Portal portal_;
+
+    WatcherList idle_{memory(), roster_};
+    WatcherList prepare_{memory(), roster_};
+    WatcherList check_{memory(), roster_};
+    WatcherList fork_{memory(), roster_};
+    WatcherList cleanup_{memory(), roster_};
+    AsyncTable asyncs_{memory(), pending_, roster_};
+    SignalTable signals_{memory(), pending_, roster_, *waker_};
+    PeriodicTable periodics_{*this};
+    ChildTable children_{*this};
+    StatTable stats_{*this};
+    EmbedTable embeds_{*this};
+
+    Counters counters_;
+    /// When the time that is not yet in counters_ began; nothing outside a run.
+    std::optional<Nanos> unbooked_since_;
+    std::optional<Nanos> suspended_since_;
+    Nanos io_interval_ = 0;
+    Nanos timer_interval_ = 0;
+    /// When a wait last ended.
+    Nanos last_look_ = long_ago;
+    /// timer_now() when timers were last collected.
+    Nanos last_timer_look_ = timer_now();
+
+    Stop stop_ = Stop::none;
+    unsigned depth_ = 0;
+    unsigned holds_ = 1;
+    bool retired_ = false;
+    bool waiting_ = false;
+    /// Callbacks other than idle and check watchers have run since the prepare watchers did.
+    bool prepare_owed_ = false;
+    bool idle_locks_out_idle_;
+
+    Damage damage_ = Damage::none;
+    unsigned repairs_in_a_row_ = 0;
+    /// The value of fork_count() when the kernel state was made, when the fork watchers last ran,
+    /// and when notify_fork() was last called.
+    unsigned kernel_fork_count_ = fork_count();
+    unsigned announced_fork_count_ = kernel_fork_count_;
+    unsigned reported_fork_count_ = kernel_fork_count_;
+    /// notify_fork() has told of a fork that fork_count() does not show.
+    bool fork_reported_ = false;
+    bool report_unannounced_ = false;
+};
+
+} // namespace evloom::core

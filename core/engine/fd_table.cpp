@@ -1,0 +1,306 @@
+#include "core/engine/fd_table.hpp"
+
+#include "core/system/descriptors.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include <poll.h>
+
+namespace evloom::core {
+namespace {
+
+constexpr int readiness = EVLOOM_READ | EVLOOM_WRITE | EVLOOM_CLOSED;
+constexpr std::size_t batch_size = 256;
+constexpr std::uint8_t pause_after_miss = 31;
+
+static_assert(bits(Events::read) == EVLOOM_READ && bits(Events::write) == EVLOOM_WRITE &&
+              bits(Events::closed) == EVLOOM_CLOSED && bits(Events::edge) == EVLOOM_EDGE);
+
+short to_poll_events(int mask) noexcept {
+    return static_cast<short>(((mask & EVLOOM_READ) != 0 ? POLLIN : 0) |
+                              ((mask & EVLOOM_WRITE) != 0 ? POLLOUT : 0));
+}
+
+int from_poll_events(const pollfd& polled) noexcept {
+    const int events = (polled.revents & (POLLERR | POLLHUP)) != 0 ? polled.events : polled.revents;
+    return ((events & POLLIN) != 0 ? EVLOOM_READ : 0) |
+           ((events & POLLOUT) != 0 ? EVLOOM_WRITE : 0) |
+           ((polled.revents & POLLNVAL) != 0 ? EVLOOM_BAD_FD : 0);
+}
+
+} // namespace
+
+FdTable::FdTable(std::pmr::memory_resource* memory, PendingQueue& pending, Roster& roster) noexcept
+    : entries_{memory}, changed_{memory}, pending_{pending}, roster_{roster} {}
+
+FdTable::~FdTable() {
+    for (const Entry& entry : entries_) {
+        if (entry.spilled != nullptr) {
+            entries_.get_allocator().delete_object(entry.spilled);
+        }
+    }
+}
+
+void FdTable::cover(int fd) {
+    const std::size_t size = static_cast<std::size_t>(fd) + 1;
+    if (size > changed_.capacity()) {
+        changed_.reserve(std::max<std::size_t>(2 * size, 32));
+    }
+    entries_.reserve(changed_.capacity());
+    entries_.resize(std::max(size, entries_.size()));
+}
+
+template <typename Visit>
+void FdTable::for_each_interest(const Entry& entry, Visit visit) {
+    for (std::size_t place = 0; place < entry.watchers.size(); ++place) {
+        if (entry.watchers[place] != nullptr) {
+            visit(*entry.watchers[place], entry.masks[place]);
+        }
+    }
+    if (entry.spilled != nullptr) [[unlikely]] {
+        for (const Interest& interest : *entry.spilled) {
+            visit(*interest.watcher, interest.mask);
+        }
+    }
+}
+
+void FdTable::spill(Entry& entry, Interest interest) {
+    if (entry.spilled == nullptr) {
+        entry.spilled = entries_.get_allocator().new_object<Spilled>();
+    }
+    entry.spilled->push_back(interest);
+}
+
+void FdTable::remove_spilled(Entry& entry, const Head& watcher) noexcept {
+    std::erase_if(*entry.spilled, [&](const Interest& one) { return one.watcher == &watcher; });
+    for (const Interest& interest : *entry.spilled) {
+        entry.wanted |= interest.mask;
+    }
+}
+
+void FdTable::evict(int fd, int error) noexcept {
+    Entry& entry = entries_[fd];
+    for_each_interest(entry, [&](Head& watcher, Mask mask) {
+        roster_.leave(watcher);
+        roster_.report_failure(watcher, error, mask & readiness);
+    });
+    entry.watchers = {};
+    entry.masks = {};
+    if (entry.spilled != nullptr) {
+        entry.spilled->clear();
+    }
+    entry.wanted = 0;
+    entry.internal = false;
+    entry.too_wide = true;
+    list(fd);
+}
+
+void FdTable::deliver(int fd, int events) noexcept {
+    for_each_interest(entries_[fd], [&](Head& watcher, Mask mask) {
+        if (const int got = events & mask & readiness) {
+            pending_.push(watcher, got);
+        }
+    });
+}
+
+void FdTable::collect(std::span<const evloom_ready> reports) noexcept {
+    for (const auto& [fd, events] : reports) {
+        if (!covers(fd)) [[unlikely]] {
+            continue;
+        }
+        Entry& entry = entries_[fd];
+        // epoll goes on reporting a closed descriptor while a duplicate keeps its file open. An
+        // audit once in 256 events ends that.
+        if ((events & EVLOOM_BAD_FD) != 0 || (--entry.until_audit == 0 && !is_open(fd)))
+            [[unlikely]] {
+            evict(fd, EBADF);
+            continue;
+        }
+        deliver(fd, static_cast<int>(events));
+        if ((events & entry.registered & ~entry.wanted) != 0) {
+            entry.too_wide = true;
+            list(fd);
+        }
+    }
+}
+
+FdTable::Mask FdTable::worth_probing(Entry& entry, bool free_changes) noexcept {
+    const bool due = std::exchange(entry.probe_due, false);
+    if (entry.always_ready) {
+        return entry.wanted & (EVLOOM_READ | EVLOOM_WRITE);
+    }
+    const bool level_write = (entry.wanted & (EVLOOM_WRITE | EVLOOM_EDGE)) == EVLOOM_WRITE;
+    const bool in_kernel = (entry.registered & EVLOOM_WRITE) != 0 && !entry.reopened;
+    if (!due || free_changes || !level_write || in_kernel) {
+        return 0;
+    }
+    // A program that watches only after EAGAIN would pay for a failed probe each time.
+    if (entry.probe_pause > 0) {
+        --entry.probe_pause;
+        return 0;
+    }
+    return EVLOOM_WRITE;
+}
+
+// Files that are always ready are probed as well, in each iteration, to notice when they are
+// closed.
+void FdTable::probe(std::span<const int> fds, bool free_changes) noexcept {
+    std::array<pollfd, batch_size> polled;
+    nfds_t count = 0;
+    for (const int fd : fds) {
+        if (const Mask mask = worth_probing(entries_[fd], free_changes)) {
+            polled[count++] = {fd, to_poll_events(mask), 0};
+        }
+    }
+    if (count == 0) {
+        return;
+    }
+    // A failure leaves every result at 0, and the backend is asked instead.
+    ::poll(polled.data(), count, 0);
+    for (const pollfd& one : std::span{polled.data(), count}) {
+        take_probe_result(one.fd, from_poll_events(one));
+    }
+}
+
+void FdTable::take_probe_result(int fd, int result) noexcept {
+    Entry& entry = entries_[fd];
+    if ((result & EVLOOM_BAD_FD) != 0) {
+        evict(fd, EBADF);
+    } else if (result == 0) {
+        entry.probe_pause = pause_after_miss;
+        entry.always_ready = false;
+    } else {
+        entry.answered = entry.always_ready ? entry.wanted : static_cast<Mask>(result);
+        deliver(fd, result);
+    }
+}
+
+bool FdTable::needs_change(Entry& entry, bool free_changes) noexcept {
+    entry.unsettled &= entry.wanted;
+    // A number that nobody watches across an iteration is likely to be closed and used again.
+    entry.reopened = entry.reopened || entry.wanted == 0;
+
+    const Mask needed = entry.wanted & ~entry.answered;
+    const bool edge = ((needed | entry.registered) & EVLOOM_EDGE) != 0;
+    const bool exact = std::exchange(entry.too_wide, false) || free_changes || edge;
+    // A new edge-triggered watcher has to be told the present state, which takes a change too.
+    const bool renew = (entry.reopened || edge) && (needed & entry.unsettled) != 0;
+    return renew || (exact ? needed != entry.registered : (needed & ~entry.registered) != 0);
+}
+
+evloom_change FdTable::make_change(int fd) noexcept {
+    Entry& entry = entries_[fd];
+    const Mask needed = entry.wanted & ~entry.answered;
+    entry.unsettled = 0;
+    return {.fd = fd,
+            .previous = std::exchange(entry.registered, needed),
+            .events = needed,
+            .reopened = static_cast<std::uint8_t>(std::exchange(entry.reopened, false)),
+            .result = 0};
+}
+
+int FdTable::apply(BackendInstance& backend, std::span<evloom_change> changes) noexcept {
+    if (changes.empty()) {
+        return 0;
+    }
+    if (const int result = backend.apply(changes); result < 0) {
+        return result;
+    }
+    for (const evloom_change& change : changes) {
+        if (change.result == 0) [[likely]] {
+            continue;
+        }
+        Entry& entry = entries_[change.fd];
+        entry.registered = 0;
+        if (change.result == EVLOOM_ALWAYS_READY) {
+            // Such a file has one edge, at the start.
+            entry.always_ready = (entry.wanted & EVLOOM_EDGE) == 0;
+            deliver(change.fd, EVLOOM_READ | EVLOOM_WRITE);
+            entry.answered = entry.always_ready ? entry.wanted & (EVLOOM_READ | EVLOOM_WRITE) : 0;
+        } else {
+            evict(change.fd, -change.result);
+        }
+    }
+    return 0;
+}
+
+int FdTable::flush(BackendInstance& backend) noexcept {
+    const bool free_changes = backend.has_trait(EVLOOM_FREE_CHANGES);
+    std::size_t kept = 0;
+    for (std::size_t at = 0; at < changed_.size(); at += batch_size) {
+        const std::span fds{changed_.data() + at, std::min(batch_size, changed_.size() - at)};
+        probe(fds, free_changes);
+
+        std::array<evloom_change, batch_size> changes;
+        std::size_t count = 0;
+        for (const int fd : fds) {
+            if (needs_change(entries_[fd], free_changes)) {
+                changes[count++] = make_change(fd);
+            }
+        }
+        if (const int result = apply(backend, {changes.data(), count}); result < 0) {
+            return result;
+        }
+
+        // What a probe answered is looked at again next time, in case the watcher stays.
+        for (const int fd : fds) {
+            Entry& entry = entries_[fd];
+            entry.listed = std::exchange(entry.answered, 0) != 0;
+            if (entry.listed) {
+                changed_[kept++] = fd;
+            }
+        }
+    }
+    changed_.resize(kept);
+    return 0;
+}
+
+int FdTable::flush_one(BackendInstance& backend, int fd) noexcept {
+    if (!needs_change(entries_[fd], true)) {
+        return 0;
+    }
+    evloom_change change = make_change(fd);
+    return apply(backend, {&change, 1});
+}
+
+void FdTable::replay() noexcept {
+    changed_.clear();
+    for (int fd = 0; Entry & entry : entries_) {
+        entry.registered = entry.answered = 0;
+        entry.listed = entry.always_ready = false;
+        if (entry.wanted != 0) {
+            list(fd);
+        }
+        ++fd;
+    }
+}
+
+Capabilities FdTable::capabilities_in_use() const noexcept {
+    int wanted = 0;
+    for (const Entry& entry : entries_) {
+        wanted |= entry.wanted;
+    }
+    return capabilities_for(wanted);
+}
+
+void FdTable::visit(const Visitor& visitor) const {
+    for (int fd = 0; const Entry& entry : entries_) {
+        for_each_interest(entry, [&](Head& watcher, Mask mask) {
+            visitor({WatcherKind::io, &watcher, fd, mask});
+        });
+        ++fd;
+    }
+}
+
+void FdTable::verify() const {
+    for (const Entry& entry : entries_) {
+        int wanted = 0;
+        for_each_interest(entry, [&](const Head&, Mask mask) { wanted |= mask; });
+        expect(wanted == entry.wanted, "a descriptor's interest is that of its watchers");
+    }
+    expect(std::ranges::count_if(entries_, &Entry::listed) == std::ssize(changed_),
+           "each changed descriptor is listed once");
+}
+
+} // namespace evloom::core

@@ -1,0 +1,159 @@
+#pragma once
+
+#include "core/engine/backend_instance.hpp"
+#include "core/engine/roster.hpp"
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace evloom::core {
+
+/// Who watches each descriptor for what, and how much of that the backend has been told.
+///
+/// Changes are collected and sent before the wait, and most are never sent. A socket is nearly
+/// always writable, so new write interest is first tried with one poll() for all, and registered
+/// only if that fails or the watcher stays. Interest that is no longer wanted is left in the kernel
+/// until it produces an event.
+class EVLOOM_API FdTable {
+public:
+    FdTable(std::pmr::memory_resource* memory, PendingQueue& pending, Roster& roster) noexcept;
+    FdTable(const FdTable&) = delete;
+    FdTable& operator=(const FdTable&) = delete;
+    ~FdTable();
+
+    bool covers(int fd) const noexcept { return static_cast<std::size_t>(fd) < entries_.size(); }
+    void cover(int fd);
+
+    // The descriptor must be covered for these.
+
+    /// Whether the descriptor is one of the engine's own. The mark goes with its watcher.
+    bool is_internal(int fd) const noexcept { return entries_[fd].internal; }
+    void mark_internal(int fd) noexcept { entries_[fd].internal = true; }
+    /// What the descriptor's watchers ask for, taken together.
+    int wanted(int fd) const noexcept { return entries_[fd].wanted; }
+
+    /// `reopened` says that the number may name another file than it last did.
+    void add(Head& watcher, int fd, int events, bool reopened) {
+        Entry& entry = entries_[fd];
+        const auto mask = static_cast<Mask>(events);
+        if (entry.watchers[0] == nullptr || entry.watchers[1] == nullptr) [[likely]] {
+            const std::size_t place = entry.watchers[0] == nullptr ? 0 : 1;
+            entry.watchers[place] = &watcher;
+            entry.masks[place] = mask;
+        } else {
+            spill(entry, {&watcher, mask});
+        }
+        entry.wanted |= mask;
+        entry.unsettled |= mask;
+        entry.probe_due = entry.probe_due || (mask & EVLOOM_WRITE) != 0;
+        if (reopened) {
+            entry.reopened = true;
+            entry.always_ready = false;
+            entry.until_audit = first_audit;
+        }
+        list(fd);
+    }
+
+    void remove(const Head& watcher, int fd) noexcept {
+        Entry& entry = entries_[fd];
+        for (std::size_t place = 0; place < entry.watchers.size(); ++place) {
+            if (entry.watchers[place] == &watcher) {
+                entry.watchers[place] = nullptr;
+                entry.masks[place] = 0;
+            }
+        }
+        entry.wanted = entry.masks[0] | entry.masks[1];
+        entry.internal = false;
+        if (entry.spilled != nullptr) [[unlikely]] {
+            remove_spilled(entry, watcher);
+        }
+        list(fd);
+    }
+
+    /// Stops the descriptor's watchers, each with an error event.
+    void evict(int fd, int error) noexcept;
+
+    /// Makes the watchers that want any of `events` pending.
+    void deliver(int fd, int events) noexcept;
+
+    bool has_changes() const noexcept { return !changed_.empty(); }
+
+    /// Sends the changes that are needed. Watchers may become pending. Returns what the backend's
+    /// `apply` did; after an error, call replay().
+    int flush(BackendInstance& backend) noexcept;
+    /// Brings the backend exactly up to date on one descriptor, at once.
+    int flush_one(BackendInstance& backend, int fd) noexcept;
+    /// Starts afresh with a backend that knows nothing.
+    void replay() noexcept;
+
+    /// Takes in what the backend's `wait` reported.
+    void collect(std::span<const evloom_ready> reports) noexcept;
+
+    Capabilities capabilities_in_use() const noexcept;
+    void visit(const Visitor& visitor) const;
+    void verify() const;
+
+private:
+    using Mask = std::uint8_t;
+
+    static constexpr std::uint8_t first_audit = 16;
+
+    struct Interest {
+        Head* watcher;
+        Mask mask;
+    };
+    using Spilled = std::pmr::vector<Interest>;
+
+    struct Entry {
+        std::array<Head*, 2> watchers{};
+        Spilled* spilled = nullptr;
+        std::array<Mask, 2> masks{};
+        Mask wanted = 0;
+        /// What the backend was last told.
+        Mask registered = 0;
+        /// What watchers have started to want since then.
+        Mask unsettled = 0;
+        /// What a probe has just reported, and so need not be registered yet.
+        Mask answered = 0;
+        /// How many probes to skip, after one found the socket full.
+        std::uint8_t probe_pause = 0;
+        std::uint8_t until_audit = 0;
+        /// It is in changed_.
+        bool listed = false;
+        /// The registration may be for another file.
+        bool reopened = false;
+        bool probe_due = false;
+        /// The registration has produced an event that nobody wanted.
+        bool too_wide = false;
+        bool always_ready = false;
+        bool internal = false;
+    };
+
+    void list(int fd) noexcept {
+        if (!std::exchange(entries_[fd].listed, true)) {
+            changed_.push_back(fd);
+        }
+    }
+
+    template <typename Visit>
+    static void for_each_interest(const Entry& entry, Visit visit);
+    void spill(Entry& entry, Interest interest);
+    static void remove_spilled(Entry& entry, const Head& watcher) noexcept;
+
+    static Mask worth_probing(Entry& entry, bool free_changes) noexcept;
+    void probe(std::span<const int> fds, bool free_changes) noexcept;
+    void take_probe_result(int fd, int result) noexcept;
+    static bool needs_change(Entry& entry, bool free_changes) noexcept;
+    evloom_change make_change(int fd) noexcept;
+    int apply(BackendInstance& backend, std::span<evloom_change> changes) noexcept;
+
+    std::pmr::vector<Entry> entries_;
+    /// Has room for every descriptor.
+    std::pmr::vector<int> changed_;
+    PendingQueue& pending_;
+    Roster& roster_;
+};
+
+} // namespace evloom::core

@@ -1,0 +1,275 @@
+// Engine::run() and its steps.
+
+#include "core/engine/engine.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <ctime>
+
+namespace evloom::core {
+
+/// Keeps the books of one run, however it ends.
+class Engine::RunScope {
+public:
+    explicit RunScope(Engine& engine) noexcept : engine_{engine}, hold_{engine} {
+        ++engine.depth_;
+        engine.stop(Stop::none);
+        engine.parked_ = false;
+    }
+    RunScope(const RunScope&) = delete;
+    RunScope& operator=(const RunScope&) = delete;
+
+    ~RunScope() {
+        engine_.waiting_ = false;
+        if (engine_.stop_ == Stop::innermost) {
+            engine_.stop_ = Stop::none;
+        }
+        if (--engine_.depth_ > 0 || engine_.retired_) {
+            return;
+        }
+        const auto since = std::exchange(engine_.unbooked_since_, std::nullopt);
+        if (since && engine_.counters_.events != events_before_) {
+            engine_.counters_.working += Duration{engine_.clock_.read() - *since};
+        }
+        if (engine_.portal_) {
+            engine_.park();
+        }
+    }
+
+private:
+    Engine& engine_;
+    Hold hold_;
+    std::uint64_t events_before_ = engine_.counters_.events;
+};
+
+bool Engine::run(Run mode) {
+    const RunScope scope{*this};
+    // A daemon closes all descriptors before it settles down, and a loop asleep would never know.
+    if (mode == Run::until_stopped && !descriptors_intact()) {
+        note_damage(-EBADF);
+    }
+    invoke_if_pending();
+    do {
+        iterate(mode != Run::no_wait);
+    } while (mode == Run::until_stopped && stop_ == Stop::none && roster_.keeps_loop_alive());
+    return !retired_ && roster_.keeps_loop_alive();
+}
+
+void Engine::iterate(bool may_block) {
+    if (fork_unannounced() && !retired_) [[unlikely]] {
+        announced_fork_count_ = fork_count();
+        report_unannounced_ = false;
+        invoke_phase(fork_, Events::fork);
+    }
+    invoke_phase(prepare_, Events::prepare);
+    if (stop_ != Stop::none) {
+        return;
+    }
+
+    ++counters_.iterations;
+    const std::size_t pending_before = pending_.size();
+    while (!look_for_events(may_block, pending_before)) {
+    }
+    prepare_owed_ = !pending_.empty();
+
+    collect_idle_watchers();
+    for (Head* watcher : check_.watchers()) {
+        pending_.push(*watcher, bits(Events::check), PendingQueue::End::front);
+    }
+    invoke_if_pending();
+}
+
+void Engine::invoke_phase(WatcherList& list, Events events) {
+    if (list.empty()) {
+        return;
+    }
+    for (Head* watcher : list.watchers()) {
+        pending_.push(*watcher, bits(events));
+    }
+    invoke_if_pending();
+}
+
+void Engine::invoke_if_pending() {
+    if (pending_.empty()) {
+        return;
+    }
+    if (!unbooked_since_) {
+        unbooked_since_ = clock_.read();
+    }
+    dispatch();
+}
+
+// A libev callback takes its own kind of watcher, which is the same thing to the machine.
+#ifdef __clang__
+[[clang::no_sanitize("function")]]
+#endif
+void Engine::invoke_pending() {
+    const Hold hold{*this};
+    while (const auto event = next_event()) {
+        event->watcher->function(this, event->watcher, event->events);
+    }
+}
+
+// Returns false if it woke only for the engine's own affairs, such as timers to file anew or a
+// registration to narrow. It is then called again, and the program never notices.
+bool Engine::look_for_events(bool may_block, std::size_t pending_before) {
+    if (needs_repair()) [[unlikely]] {
+        repair();
+    }
+    if (fds_.has_changes() && note_damage(fds_.flush(backend_))) [[unlikely]] {
+        return false;
+    }
+
+    may_block = may_block && pending_.size() == pending_before && idle_.empty() &&
+                roster_.keeps_loop_alive() && !fork_unannounced();
+    const evloom_ready* ready = nullptr;
+    const int result = wait(may_block ? time_to_wait() : 0, &ready);
+    if (result > 0) {
+        fds_.collect({ready, static_cast<std::size_t>(result)});
+    }
+    const bool woken = collect_wake_ups();
+    if (result < 0 && result != -EINTR) [[unlikely]] {
+        if (note_damage(result)) {
+            return false;
+        }
+        throw KernelError{-result, std::string{"cannot wait with "} + backend().name};
+    }
+    if (damage_ != Damage::none) [[unlikely]] {
+        return false;
+    }
+    repairs_in_a_row_ = 0;
+
+    collect_timers();
+    if (!periodics_.empty()) {
+        periodics_.collect();
+    }
+    return !may_block || woken || result == -EINTR || pending_.size() != pending_before;
+}
+
+Nanos Engine::time_to_wake() noexcept {
+    const Nanos wake = timers_.next_wake();
+    return std::min(wake == never ? never : minus(wake, timer_now()), periodics_.time_to_wake());
+}
+
+// Negative for no limit.
+Nanos Engine::time_to_wait() noexcept {
+    book_time(counters_.working);
+    const Nanos left = time_to_wake();
+    if (left == never) {
+        return -1;
+    }
+    const Nanos timeout = std::clamp<Nanos>(std::max(left, timer_interval_), 0, day);
+    // Linux lets such a wait overrun by up to 0.5% of its length. A long one therefore ends a
+    // little early, and the short one that follows is exact.
+    return timeout > second ? timeout - timeout / 128 : timeout;
+}
+
+int Engine::wait(Nanos timeout, const evloom_ready** ready) {
+    if (timeout != 0 && !waker_->fall_asleep()) {
+        timeout = 0;
+    }
+    Duration& account = timeout == 0 ? counters_.working : counters_.waiting;
+    Nanos nap = 0;
+    if (io_interval_ > 0 && timeout != 0) [[unlikely]] {
+        nap = std::clamp<Nanos>(minus(plus(last_look_, io_interval_), clock_.now()), 0,
+                                timeout < 0 ? day : timeout);
+        timeout -= timeout < 0 ? 0 : nap;
+    }
+
+    waiting_ = true;
+    before_wait();
+    if (nap > 0) {
+        const timespec length{static_cast<time_t>(nap / second), static_cast<long>(nap % second)};
+        ::nanosleep(&length, nullptr);
+    }
+    const int result = backend_.wait(timeout, ready);
+    after_wait();
+    waiting_ = false;
+
+    book_time(account);
+    last_look_ = clock_.now();
+    return result;
+}
+
+void Engine::book_time(Duration& account) noexcept {
+    clock_.update();
+    account += Duration{clock_.now() - unbooked_since_.value_or(clock_.now())};
+    unbooked_since_ = clock_.now();
+}
+
+// Returns whether anyone asked for an iteration.
+bool Engine::collect_wake_ups() noexcept {
+    const int events = pending_.cancel(wake_watcher_);
+    const std::uint32_t reasons = waker_->wake_up();
+    if (events != 0) {
+        // Readable for no known reason: a late ring, or the number is someone else's by now.
+        if ((events & bits(Events::error)) != 0 || (reasons == 0 && !descriptors_intact())) {
+            note_damage(-ESTALE);
+        } else {
+            waker_->channel().drain();
+        }
+    }
+    if ((reasons & Waker::signals) != 0) {
+        signals_.collect();
+    }
+    if ((reasons & Waker::marks) != 0) {
+        asyncs_.collect(*waker_);
+    }
+    return reasons != 0;
+}
+
+void Engine::collect_timers() noexcept {
+    const Nanos now = timer_now();
+    const Nanos last_look = std::exchange(last_timer_look_, now);
+    const auto due = timers_.take_due(now, order_of_deadlines());
+    if (due.empty()) {
+        return;
+    }
+    std::uint64_t fired = 0;
+    Nanos total_lateness = counters_.total_timer_lateness.count();
+    Nanos worst_lateness = counters_.worst_timer_lateness.count();
+    for (const TimerEntry entry : due) {
+        Head& timer = *entry.watcher;
+        pending_.push(timer, bits(Events::timer));
+        if ((timer.flags & Head::internal) != 0) [[unlikely]] {
+            // It stays active, so that setting it again cannot fail.
+            timers_.put_back(timer, never);
+            continue;
+        }
+        const auto next = (timer.flags & Head::repeats) != 0
+                              ? next_deadline(timer, plus(entry.deadline, time_suspended_))
+                              : std::nullopt;
+        if (next) {
+            timers_.put_back(timer, minus(*next, time_suspended_));
+        } else {
+            roster_.leave(timer);
+        }
+        // A deadline that was past when it was set is not the loop's doing.
+        const Nanos lateness = now - std::max(entry.deadline, last_look);
+        total_lateness = plus(total_lateness, lateness);
+        worst_lateness = std::max(worst_lateness, lateness);
+        ++fired;
+    }
+    counters_.timers_fired += fired;
+    counters_.total_timer_lateness = Duration{total_lateness};
+    counters_.worst_timer_lateness = Duration{worst_lateness};
+}
+
+void Engine::collect_idle_watchers() noexcept {
+    if (idle_.empty()) {
+        return;
+    }
+    int lowest_level = pending_.top_level() + 1;
+    if (idle_locks_out_idle_) {
+        for (const Head* watcher : idle_.watchers()) {
+            lowest_level = std::max(lowest_level, pending_.level_of(*watcher));
+        }
+    }
+    for (Head* watcher : idle_.watchers()) {
+        if (pending_.level_of(*watcher) >= lowest_level) {
+            pending_.push(*watcher, bits(Events::idle));
+        }
+    }
+}
+
+} // namespace evloom::core

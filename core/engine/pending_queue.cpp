@@ -1,0 +1,53 @@
+#include "core/engine/pending_queue.hpp"
+
+#include <new>
+
+namespace evloom::core {
+
+PendingQueue::PendingQueue(std::pmr::memory_resource* memory, int lowest, int highest,
+                           End usual_end)
+    : nodes_{memory}, lists_(highest - lowest + 1, memory), lowest_{lowest}, highest_{highest},
+      usual_end_{usual_end} {}
+
+void PendingQueue::grow() {
+    // This bounds the number of watchers too, and so keeps every Head::slot within 30 bits.
+    constexpr std::size_t most_nodes = std::size_t{1} << 27;
+    if (nodes_.capacity() >= most_nodes) {
+        throw std::bad_alloc{};
+    }
+    nodes_.grow(untouched_);
+    // With an eighth held back, each reclaim_cancelled() frees enough nodes to pay for its walk.
+    room_ = nodes_.capacity() - nodes_.capacity() / 8;
+}
+
+void PendingQueue::reclaim_cancelled() noexcept {
+    for (List& list : lists_) {
+        for (Index* link = &list.first; *link != none;) {
+            Node& node = nodes_[*link];
+            if (node.watcher == nullptr) {
+                free_node(std::exchange(*link, node.next));
+            } else {
+                list.last = *link;
+                link = &node.next;
+            }
+        }
+    }
+}
+
+void PendingQueue::verify() const {
+    std::size_t found = 0;
+    for (int level = 0; const List& list : lists_) {
+        expect(level++ <= top_ || list.first == none, "no watcher is pending above the top level");
+        for (Index index = list.first; index != none; index = nodes_[index].next) {
+            const Node& node = nodes_[index];
+            expect(node.next != none || index == list.last, "a pending list knows its end");
+            if (node.watcher != nullptr) {
+                expect(node.watcher->pending == index, "a pending watcher knows its place");
+                ++found;
+            }
+        }
+    }
+    expect(found == size_, "the pending watchers are counted");
+}
+
+} // namespace evloom::core

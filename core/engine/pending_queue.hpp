@@ -1,0 +1,179 @@
+#pragma once
+
+#include "core/engine/basics.hpp"
+#include "core/engine/raw_array.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace evloom::core {
+
+/// The watchers that wait for their callback: one list for each priority.
+///
+/// The lists share one pool of nodes, so a single reservation covers a watcher whatever its
+/// priority, and push() cannot fail. Head::pending is the index of the watcher's node.
+class EVLOOM_API PendingQueue {
+public:
+    /// Where a watcher joins its list. The front is called first.
+    enum class End : bool { back, front };
+
+    struct Event {
+        Head* watcher;
+        int events;
+    };
+
+    PendingQueue(std::pmr::memory_resource* memory, int lowest, int highest, End usual_end);
+
+    std::size_t size() const noexcept { return size_; }
+    bool empty() const noexcept { return size_ == 0; }
+    End usual_end() const noexcept { return usual_end_; }
+
+    /// How many watchers can be pending at once.
+    std::size_t room() const noexcept { return room_; }
+    void grow();
+
+    /// Adds to the events of a watcher that is pending already, which keeps its place.
+    void push(Head& watcher, int events) noexcept { push(watcher, events, usual_end_); }
+
+    void push(Head& watcher, int events, End end) noexcept {
+        if (watcher.pending != 0) {
+            nodes_[watcher.pending].events |= events;
+            return;
+        }
+        const Index index = take_node();
+        const int level = level_of(watcher);
+        List& list = lists_[level];
+        nodes_[index] = {&watcher, events, end == End::front ? list.first : none};
+        if (list.first == none) {
+            list = {index, index};
+            top_ = std::max(top_, level);
+        } else if (end == End::front) {
+            list.first = index;
+        } else {
+            nodes_[std::exchange(list.last, index)].next = index;
+        }
+        watcher.pending = index;
+        ++size_;
+    }
+
+    /// Returns the events that the watcher would have got. Its node stays listed, but empty.
+    int cancel(Head& watcher) noexcept {
+        if (watcher.pending == 0) {
+            return 0;
+        }
+        Node& node = nodes_[std::exchange(watcher.pending, 0)];
+        node.watcher = nullptr;
+        --size_;
+        return node.events;
+    }
+
+    /// Takes the front watcher of the highest priority.
+    std::optional<Event> pop() noexcept {
+        if (size_ == 0) {
+            reset();
+            return std::nullopt;
+        }
+        const Node node = nodes_[find_front()];
+        drop_front();
+        node.watcher->pending = 0;
+        --size_;
+        return Event{node.watcher, node.events};
+    }
+
+    /// The watcher's priority, clamped and counted from 0.
+    int level_of(const Head& watcher) const noexcept {
+        return std::clamp(watcher.priority, lowest_, highest_) - lowest_;
+    }
+
+    /// The highest level with a pending watcher; -1 if there is none.
+    int top_level() noexcept {
+        if (size_ == 0) {
+            return -1;
+        }
+        find_front();
+        return top_;
+    }
+
+    /// Drops every event without touching the watchers, which may be gone.
+    void abandon() noexcept {
+        size_ = 0;
+        reset();
+    }
+
+    void verify() const;
+
+private:
+    using Index = std::int32_t;
+    static constexpr Index none = 0;
+
+    struct Node {
+        Head* watcher;
+        int events;
+        Index next;
+    };
+
+    struct List {
+        Index first = none;
+        Index last = none;
+    };
+
+    Index take_node() noexcept {
+        if (free_ == none) {
+            if (static_cast<std::size_t>(untouched_) < nodes_.capacity()) [[likely]] {
+                return untouched_++;
+            }
+            reclaim_cancelled();
+        }
+        return std::exchange(free_, nodes_[free_].next);
+    }
+
+    void free_node(Index index) noexcept { nodes_[index].next = std::exchange(free_, index); }
+
+    void drop_front() noexcept {
+        Index& first = lists_[top_].first;
+        free_node(std::exchange(first, nodes_[first].next));
+    }
+
+    /// Lowers top_ to the first node that is not cancelled. There must be one.
+    Index find_front() noexcept {
+        for (;;) {
+            const Index first = lists_[top_].first;
+            if (first == none) {
+                --top_;
+            } else if (nodes_[first].watcher == nullptr) {
+                drop_front();
+            } else {
+                return first;
+            }
+        }
+    }
+
+    /// Starts the pool afresh, so that the next batch lies in memory in the order of its use.
+    void reset() noexcept {
+        for (; top_ > 0; --top_) {
+            lists_[top_].first = none;
+        }
+        lists_[0].first = none;
+        free_ = none;
+        untouched_ = 1;
+    }
+
+    void reclaim_cancelled() noexcept;
+
+    RawArray<Node> nodes_;
+    std::pmr::vector<List> lists_;
+    std::size_t size_ = 0;
+    std::size_t room_ = 0;
+    Index free_ = none;
+    Index untouched_ = 1;
+    /// The lists above this level are empty.
+    int top_ = 0;
+    int lowest_;
+    int highest_;
+    End usual_end_;
+};
+
+} // namespace evloom::core

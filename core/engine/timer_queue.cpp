@@ -1,0 +1,120 @@
+#include "core/engine/timer_queue.hpp"
+
+#include <boost/sort/pdqsort/pdqsort.hpp>
+
+#include <algorithm>
+
+namespace evloom::core {
+namespace {
+
+// Up to this many timers, a bucket is filed anew all at once when its time has come. With more,
+// that would be a noticeable pause, so it is done ahead of time and in parts of this many blocks.
+constexpr std::size_t few_timers = 8192;
+constexpr unsigned blocks_per_part = 256;
+
+} // namespace
+
+TimerQueue::TimerQueue(std::pmr::memory_resource* memory) noexcept : heap_{memory}, wheel_{memory} {
+    horizons_.fill(long_ago);
+}
+
+void TimerQueue::grow() {
+    wheel_.allocate_buckets();
+    heap_.grow();
+}
+
+void TimerQueue::compact() noexcept {
+    wheel_.take_sparse([this](const TimerEntry& entry) { refile(entry); });
+}
+
+inline void TimerQueue::refile(const TimerEntry& entry) noexcept {
+    if (wheel_.is_in_present_tick(entry.deadline) || !wheel_.insert(entry)) {
+        heap_.push(entry);
+    }
+}
+
+std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now, Order order) noexcept {
+    TimerEntry* const end = heap_.end_of_room();
+    TimerEntry* first = end;
+    while (!heap_.empty() && heap_.earliest() <= now) {
+        const TimerEntry entry = heap_.pop();
+        *--first = entry;
+    }
+    wheel_.advance(now, [&](const TimerEntry& entry) {
+        if (entry.deadline <= now) {
+            __builtin_prefetch(entry.watcher, 1);
+            *--first = entry;
+        } else {
+            refile(entry);
+        }
+    });
+    size_ -= end - first;
+    if (size_ > few_timers) {
+        wheel_.take_ripe(blocks_per_part, [this](const TimerEntry& entry) { refile(entry); });
+    }
+    if (first == end) {
+        return {};
+    }
+    last_fired_ = now;
+    // The batch was filled backwards, so timers that came in order, as equal deadlines do, are
+    // sorted already.
+    const auto later = [](const TimerEntry& left, const TimerEntry& right) { return right < left; };
+    if (!std::is_sorted(first, end, later)) {
+        boost::sort::pdqsort_branchless(first, end, later);
+    }
+    if (order == Order::earliest_first) {
+        std::reverse(first, end);
+    }
+    return {first, end};
+}
+
+std::span<const TimerEntry> TimerQueue::take_all(Nanos now) noexcept {
+    const std::span<const TimerEntry> all = take_due(never, Order::earliest_first);
+    wheel_.reset(now);
+    horizons_.fill(long_ago);
+    last_fired_ = long_ago;
+    return all;
+}
+
+// A 256th of the length of the shortest timer that may still be waiting, and at most 1 ms.
+Nanos TimerQueue::tolerance() const noexcept {
+    for (unsigned magnitude = 0; magnitude < long_magnitude; ++magnitude) {
+        if (horizons_[magnitude] > last_fired_) {
+            return magnitude == 0 ? 0 : millisecond >> (long_magnitude - magnitude);
+        }
+    }
+    return millisecond;
+}
+
+Nanos TimerQueue::next_wake() const noexcept {
+    if (empty()) {
+        return never;
+    }
+    Nanos wake = std::min(heap_.earliest(), wheel_.earliest());
+    // A wake-up costs far more than a callback. So a timer that follows hard on the last one waits
+    // for company, while one that stands alone is exact.
+    if (const Nanos slack = tolerance(); wake < plus(last_fired_, slack)) {
+        wake = plus(wake, slack);
+    }
+    return size_ > few_timers ? std::min(wake, wheel_.next_ripening()) : wake;
+}
+
+void TimerQueue::tidy() noexcept {
+    while (wheel_.take_outdated([this](const TimerEntry& entry) { refile(entry); })) {
+    }
+}
+
+void TimerQueue::for_each(const std::function<void(const TimerEntry&)>& visit) const {
+    std::ranges::for_each(heap_.entries(), std::cref(visit));
+    wheel_.for_each(visit);
+}
+
+void TimerQueue::verify() const {
+    heap_.verify();
+    wheel_.verify();
+    std::size_t found = 0;
+    for_each([&found](const TimerEntry&) { ++found; });
+    expect(found == size_ && size_ <= heap_.capacity(), "the heap has room for every timer");
+}
+
+} // namespace evloom::core

@@ -1,0 +1,123 @@
+#include "core/engine/timer_wheel.hpp"
+
+#include <new>
+
+namespace evloom::core {
+
+TimerWheel::TimerWheel(std::pmr::memory_resource* memory) noexcept
+    : buckets_{memory}, blocks_{memory} {}
+
+TimerWheel::~TimerWheel() {
+    for (const Block& block : blocks_) {
+        if (block.entries != nullptr) {
+            blocks_.get_allocator().deallocate_object(block.entries, block_size);
+        }
+    }
+}
+
+void TimerWheel::allocate_buckets() {
+    buckets_.resize(levels * level_size);
+    if (blocks_.empty()) {
+        blocks_.push_back({.used = full});
+    }
+}
+
+bool TimerWheel::add_spare_block() noexcept {
+    // Slots from 2^30 up belong to the heap.
+    constexpr std::size_t most_blocks = (std::size_t{1} << 30) / block_size;
+    if (blocks_.size() == most_blocks) {
+        return false;
+    }
+    try {
+        if (blocks_.size() == blocks_.capacity()) {
+            blocks_.reserve(2 * blocks_.size());
+        }
+        blocks_.push_back({blocks_.get_allocator().allocate_object<TimerEntry>(block_size)});
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
+    recycle(static_cast<Index>(blocks_.size() - 1));
+    return true;
+}
+
+TimerWheel::Index TimerWheel::find_sparse_block() noexcept {
+    constexpr int tries = 8;
+    constexpr int sparse = block_size / 4;
+    for (int tried = 0; tried < tries; ++tried) {
+        sweep_ = sweep_ + 1 < blocks_.size() ? sweep_ + 1 : none;
+        const Block& block = blocks_[sweep_];
+        // A bucket's last block is still being filled.
+        if (block.next != none && block.used != 0 && std::popcount(block.used) <= sparse) {
+            return sweep_;
+        }
+    }
+    return none;
+}
+
+bool TimerWheel::level_is_empty(unsigned level) const noexcept {
+    return (occupied_[2 * level] | occupied_[2 * level + 1]) == 0;
+}
+
+TimerWheel::Index TimerWheel::earliest_bucket() const noexcept {
+    Index found = no_bucket;
+    for (unsigned level = 0; level < levels; ++level) {
+        if (level_is_empty(level)) {
+            continue;
+        }
+        const Index first = bucket_index(level, next_occupied(level, window_start(level, cursor_)));
+        if (found == no_bucket || buckets_[first].earliest < buckets_[found].earliest) {
+            found = first;
+        }
+    }
+    return found;
+}
+
+Nanos TimerWheel::earliest() const noexcept {
+    const Index home = earliest_bucket();
+    return home == no_bucket ? never : buckets_[home].earliest;
+}
+
+Nanos TimerWheel::next_ripening() const noexcept {
+    Nanos first = never;
+    for (unsigned level = 1; level < levels; ++level) {
+        if (!level_is_empty(level)) {
+            const Tick before = next_occupied(level, window_start(level, cursor_)) - 1;
+            first = std::min(first, before << (level * level_bits + tick_bits));
+        }
+    }
+    return first;
+}
+
+bool TimerWheel::is_small_and_outdated(const Bucket& bucket) const noexcept {
+    if (bucket.first != bucket.last) {
+        return false;
+    }
+    const Block& block = blocks_[bucket.first];
+    for (Mask left = block.used; left != 0; left &= left - 1) {
+        if (block.entries[std::countr_zero(left)].deadline == bucket.earliest) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void TimerWheel::for_each(const std::function<void(const TimerEntry&)>& visit) const {
+    for (const Bucket& bucket : buckets_) {
+        for (Index index = bucket.first; index != none; index = blocks_[index].next) {
+            for (Mask left = blocks_[index].used; left != 0; left &= left - 1) {
+                visit(blocks_[index].entries[std::countr_zero(left)]);
+            }
+        }
+    }
+}
+
+void TimerWheel::verify() const {
+    const Nanos first = earliest();
+    for_each([this, first](const TimerEntry& entry) {
+        expect(&entry_of(*entry.watcher) == &entry, "a timer knows its place in the wheel");
+        expect(can_keep(*entry.watcher, entry.deadline), "a timer's bucket comes up in time");
+        expect(entry.deadline >= first, "the wheel knows its earliest deadline");
+    });
+}
+
+} // namespace evloom::core

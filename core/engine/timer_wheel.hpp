@@ -1,0 +1,282 @@
+#pragma once
+
+#include "core/engine/timer_entry.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <memory_resource>
+#include <utility>
+#include <vector>
+
+namespace evloom::core {
+
+/// Holds timers unsorted, in buckets that are the wider the further away they are.
+///
+/// A bucket of level 0 is one tick (about 1 ms) wide, and each level's buckets are 64 times as wide
+/// as the last. A level has 128 of them, twice what one bucket above it needs. So the *next* bucket
+/// of a level ("ripe") already fits into the level below, and can be moved there a little at a
+/// time.
+///
+/// A bucket is a list of blocks of 32 entries, with a bit for each entry in use. Starting a timer
+/// appends to a warm block and stopping it clears a bit: neither reads a cold entry. Head::slot is
+/// the block's index times 32 plus the entry's.
+///
+/// The functions that hand entries to `take` have removed them first; `take` may insert them again.
+class EVLOOM_API TimerWheel {
+public:
+    explicit TimerWheel(std::pmr::memory_resource* memory) noexcept;
+    TimerWheel(const TimerWheel&) = delete;
+    TimerWheel& operator=(const TimerWheel&) = delete;
+    ~TimerWheel();
+
+    /// Must be called before the first insert(). Later calls do nothing.
+    void allocate_buckets();
+
+    /// The number of bits in the count of ticks from the present to `deadline`.
+    unsigned magnitude_of(Nanos deadline) const noexcept {
+        const auto ticks = static_cast<std::uint64_t>(tick_for(deadline) - cursor_);
+        return static_cast<unsigned>(std::bit_width(2 * ticks + 1)) - 1;
+    }
+    bool is_in_present_tick(Nanos deadline) const noexcept { return tick_of(deadline) <= cursor_; }
+
+    /// Fails only if memory has run out.
+    bool insert(const TimerEntry& entry) noexcept {
+        const unsigned level = (std::max(magnitude_of(entry.deadline), 2U) - 2) / level_bits;
+        const Index home = bucket_index(level, tick_for(entry.deadline) >> (level * level_bits));
+        Bucket& bucket = buckets_[home];
+        if (blocks_[bucket.last].used == full && !extend(home)) [[unlikely]] {
+            return false;
+        }
+        Block& block = blocks_[bucket.last];
+        const int place = std::countr_zero(~block.used);
+        block.used |= block.used + 1;
+        block.entries[place] = entry;
+        bucket.earliest = std::min(bucket.earliest, entry.deadline);
+        entry.watcher->slot = static_cast<std::int32_t>(bucket.last * block_size + place);
+        return true;
+    }
+
+    void erase(const Head& watcher) noexcept {
+        const Index index = block_of(watcher);
+        Block& block = blocks_[index];
+        block.used &= ~(Mask{1} << place_of(watcher));
+        if (block.used == 0) [[unlikely]] {
+            unlink(index);
+            recycle(index);
+        }
+    }
+
+    TimerEntry& entry_of(const Head& watcher) const noexcept {
+        return blocks_[block_of(watcher)].entries[place_of(watcher)];
+    }
+
+    /// Whether the watcher's bucket comes up in time for `deadline`, so that it may stay there.
+    bool can_keep(const Head& watcher, Nanos deadline) const noexcept {
+        return deadline >= buckets_[blocks_[block_of(watcher)].bucket].earliest;
+    }
+
+    /// No timer is due before this.
+    Nanos earliest() const noexcept;
+    /// When the first bucket is ripe.
+    Nanos next_ripening() const noexcept;
+
+    /// Sets the present of a wheel that is empty. It may go back.
+    void reset(Nanos now) noexcept { cursor_ = tick_of(now); }
+
+    /// Moves on to `now`, and hands over every entry that is due, among others.
+    template <typename Take>
+    void advance(Nanos now, Take take) noexcept {
+        const Tick previous = std::exchange(cursor_, tick_for(now));
+        for (unsigned level = 0; level < levels; ++level) {
+            const Tick first = window_start(level, previous);
+            const Tick end = std::min<Tick>(window_start(level, cursor_), first + level_size);
+            if (first == end) {
+                break;
+            }
+            for (Tick at = next_occupied(level, first); at < end;
+                 at = next_occupied(level, at + 1)) {
+                take_bucket(bucket_index(level, at), take);
+            }
+        }
+        if (const Index present = bucket_index(0, cursor_); buckets_[present].earliest <= now) {
+            take_bucket(present, take);
+        }
+    }
+
+    /// Hands over the entries of ripe buckets, but at most `budget` blocks of them.
+    template <typename Take>
+    void take_ripe(unsigned budget, Take take) noexcept {
+        for (unsigned level = 1; level < levels; ++level) {
+            const Bucket& ripe = buckets_[bucket_index(level, window_start(level, cursor_))];
+            for (; budget > 0 && ripe.first != none; --budget) {
+                const Index index = ripe.first;
+                unlink(index);
+                take_block(index, take);
+            }
+        }
+    }
+
+    bool has_spare_block() const noexcept { return spare_ != none; }
+
+    /// Hands over the entries of a block that is mostly holes, if it soon finds one. Doing this
+    /// before more memory is taken keeps the blocks about half full however timers are stopped.
+    template <typename Take>
+    void take_sparse(Take take) noexcept {
+        if (const Index index = find_sparse_block(); index != none) {
+            unlink(index);
+            take_block(index, take);
+        }
+    }
+
+    /// If earliest() stands for a timer that has gone from a small bucket, hands over what is left
+    /// there and returns true.
+    template <typename Take>
+    bool take_outdated(Take take) noexcept {
+        const Index home = earliest_bucket();
+        if (home == no_bucket || !is_small_and_outdated(buckets_[home])) {
+            return false;
+        }
+        take_bucket(home, take);
+        return true;
+    }
+
+    void for_each(const std::function<void(const TimerEntry&)>& visit) const;
+    void verify() const;
+
+private:
+    using Tick = std::int64_t;
+    using Index = std::uint32_t;
+    using Mask = std::uint32_t;
+
+    static constexpr unsigned tick_bits = 20;
+    static constexpr unsigned level_bits = 6;
+    static constexpr unsigned levels = 8;
+    static constexpr Index level_size = 128;
+    static constexpr Index no_bucket = levels * level_size;
+    static constexpr Index block_size = 32;
+    static constexpr Mask full = ~Mask{0};
+    /// Block 0 has no entries and looks full, which sends insert() into an empty bucket to
+    /// extend().
+    static constexpr Index none = 0;
+
+    struct Block {
+        TimerEntry* entries = nullptr;
+        Mask used = 0;
+        Index bucket = 0;
+        Index previous = none;
+        Index next = none;
+    };
+
+    struct Bucket {
+        /// The least deadline that came in since the bucket was last empty.
+        Nanos earliest = never;
+        Index first = none;
+        Index last = none;
+    };
+
+    static Tick tick_of(Nanos time) noexcept { return time >> tick_bits; }
+    Tick tick_for(Nanos deadline) const noexcept { return std::max(tick_of(deadline), cursor_); }
+
+    static Index block_of(const Head& watcher) noexcept {
+        return static_cast<Index>(watcher.slot) / block_size;
+    }
+    static Index place_of(const Head& watcher) noexcept {
+        return static_cast<Index>(watcher.slot) % block_size;
+    }
+
+    /// Buckets are numbered from the start of time, and stored by that number modulo 128.
+    static Index bucket_index(unsigned level, Tick number) noexcept {
+        return level * level_size + static_cast<Index>(number) % level_size;
+    }
+
+    /// The number of a level's first bucket. Above level 0, the one for the present is kept empty.
+    static Tick window_start(unsigned level, Tick cursor) noexcept {
+        return level == 0 ? cursor : (cursor >> (level * level_bits)) + 1;
+    }
+
+    /// The number of the first bucket in use from `from` on; `from` + 128 if there is none.
+    Tick next_occupied(unsigned level, Tick from) const noexcept {
+        const unsigned word = bucket_index(level, from) / 64;
+        const int bit = static_cast<int>(from & 63);
+        if (const std::uint64_t ahead = occupied_[word] >> bit) {
+            return from + std::countr_zero(ahead);
+        }
+        if (const std::uint64_t other = occupied_[word ^ 1]) {
+            return from + 64 - bit + std::countr_zero(other);
+        }
+        return from + level_size - bit + std::min(std::countr_zero(occupied_[word]), bit);
+    }
+
+    template <typename Take>
+    void take_bucket(Index home, Take& take) noexcept {
+        Index index = buckets_[home].first;
+        vacate(home);
+        while (index != none) {
+            take_block(std::exchange(index, blocks_[index].next), take);
+        }
+    }
+
+    template <typename Take>
+    void take_block(Index index, Take& take) noexcept {
+        const TimerEntry* entries = blocks_[index].entries;
+        for (Mask left = blocks_[index].used; left != 0; left &= left - 1) {
+            take(entries[std::countr_zero(left)]);
+        }
+        recycle(index);
+    }
+
+    void vacate(Index home) noexcept {
+        buckets_[home] = {};
+        occupied_[home / 64] &= ~(std::uint64_t{1} << (home % 64));
+    }
+
+    void unlink(Index index) noexcept {
+        const Block& block = blocks_[index];
+        Bucket& bucket = buckets_[block.bucket];
+        if (bucket.first == bucket.last) {
+            vacate(block.bucket);
+            return;
+        }
+        (block.previous == none ? bucket.first : blocks_[block.previous].next) = block.next;
+        (block.next == none ? bucket.last : blocks_[block.next].previous) = block.previous;
+    }
+
+    void recycle(Index index) noexcept {
+        blocks_[index].used = 0;
+        blocks_[index].next = std::exchange(spare_, index);
+    }
+
+    bool extend(Index home) noexcept {
+        if (spare_ == none && !add_spare_block()) {
+            return false;
+        }
+        const Index index = std::exchange(spare_, blocks_[spare_].next);
+        Bucket& bucket = buckets_[home];
+        Block& block = blocks_[index];
+        block.bucket = home;
+        block.previous = bucket.last;
+        block.next = none;
+        (bucket.last == none ? bucket.first : blocks_[bucket.last].next) = index;
+        bucket.last = index;
+        occupied_[home / 64] |= std::uint64_t{1} << (home % 64);
+        return true;
+    }
+
+    bool add_spare_block() noexcept;
+    Index find_sparse_block() noexcept;
+    Index earliest_bucket() const noexcept;
+    bool is_small_and_outdated(const Bucket& bucket) const noexcept;
+    bool level_is_empty(unsigned level) const noexcept;
+
+    Tick cursor_ = 0;
+    Index spare_ = none;
+    /// Where find_sparse_block() goes on.
+    Index sweep_ = none;
+    std::pmr::vector<Bucket> buckets_;
+    std::pmr::vector<Block> blocks_;
+    std::array<std::uint64_t, levels * level_size / 64> occupied_{};
+};
+
+} // namespace evloom::core

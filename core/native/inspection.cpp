@@ -1,0 +1,94 @@
+// What Loop tells about itself, and the names that go with it.
+
+#include "core/native/native_engine.hpp"
+
+#include <array>
+
+namespace evloom {
+namespace {
+
+std::string describe_events(int events) {
+    std::string text;
+    for (const auto& [bit, name] :
+         {std::pair{Events::read, ", read"}, std::pair{Events::write, ", write"},
+          std::pair{Events::closed, ", closed"}, std::pair{Events::edge, ", edge"}}) {
+        text += (events & core::bits(bit)) != 0 ? name : "";
+    }
+    return text;
+}
+
+std::string describe(const core::Sighting& sighting) {
+    const std::string number = std::to_string(sighting.number);
+    switch (sighting.kind) {
+    case WatcherKind::io:
+        return "fd " + number + describe_events(sighting.events);
+    case WatcherKind::timer:
+    case WatcherKind::periodic:
+        return "due in " + std::to_string(sighting.number / core::millisecond) + " ms";
+    case WatcherKind::signal:
+        return "signal " + number;
+    case WatcherKind::child:
+        return sighting.number == core::ChildTable::any ? "any child" : "pid " + number;
+    default:
+        return std::string{sighting.path};
+    }
+}
+
+} // namespace
+
+std::string_view name_of(WatcherKind kind) noexcept {
+    constexpr std::array<std::string_view, watcher_kind_count> names{
+        "io",      "timer", "periodic", "signal", "child",   "stat", "idle",
+        "prepare", "check", "embed",    "fork",   "cleanup", "async"};
+    return names[static_cast<std::size_t>(kind)];
+}
+
+std::vector<std::string_view> names_of(Capabilities set) {
+    std::vector<std::string_view> names;
+    for (const auto& [capability, name] :
+         {std::pair{Capabilities::embeddable, "embeddable"},
+          std::pair{Capabilities::edge_triggered, "edge-triggered"},
+          std::pair{Capabilities::peer_close, "peer-close"},
+          std::pair{Capabilities::scalable, "scalable"}}) {
+        if (has(set, capability)) {
+            names.emplace_back(name);
+        }
+    }
+    return names;
+}
+
+Counters Loop::counters() const noexcept {
+    return engine_->counters();
+}
+
+WatcherCounts Loop::active_watchers() const {
+    WatcherCounts counts;
+    engine_->visit([&counts](const core::Sighting& sighting) {
+        ++counts.by_kind[static_cast<std::size_t>(sighting.kind)];
+    });
+    return counts;
+}
+
+std::vector<WatcherInfo> Loop::keeping_alive() const {
+    std::vector<WatcherInfo> found;
+    engine_->visit([&found](const core::Sighting& sighting) {
+        if ((sighting.watcher->flags & core::Head::background) == 0) {
+            found.push_back({sighting.kind, sighting.watcher, describe(sighting)});
+        }
+    });
+    return found;
+}
+
+void Loop::on_slow_callback(Delay threshold, std::function<void(const SlowCallback&)> hook) {
+    engine_->on_slow_callback(threshold.value().count(), std::move(hook));
+}
+
+void Loop::on_log(std::function<void(std::string_view)> hook) {
+    engine_->on_log(std::move(hook));
+}
+
+void Loop::verify() const {
+    engine_->verify();
+}
+
+} // namespace evloom

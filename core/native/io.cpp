@@ -1,0 +1,58 @@
+#include <evloom/io.hpp>
+
+#include "core/native/native_engine.hpp"
+
+#include <cerrno>
+
+namespace evloom {
+namespace {
+
+using core::Access;
+
+// Returns the bits for the engine.
+int check_interest(const core::Engine& engine, Events events) {
+    constexpr Events plain = Events::read | Events::write;
+    if ((events & ~plain) != Events::none) [[unlikely]] {
+        if ((events & ~(plain | Events::closed | Events::edge)) != Events::none) {
+            throw std::invalid_argument{"evloom: an Io watcher takes read, write, closed and edge"};
+        }
+        core::require(engine.backend(), core::capabilities_for(core::bits(events)));
+    }
+    return core::bits(events);
+}
+
+void start_watching(core::Engine& engine, Io& io, int fd, int events, bool reopened) {
+    const int others = engine.events_wanted(fd);
+    if (((others ^ events) & EVLOOM_EDGE) != 0 && others != 0 && events != 0) [[unlikely]] {
+        throw core::KernelError{EINVAL, "descriptor " + std::to_string(fd) +
+                                            " cannot be both edge-triggered and level-triggered"};
+    }
+    engine.start_io(Access::head(io), fd, events, reopened);
+}
+
+} // namespace
+
+void Io::start(int fd, Events events) {
+    core::Engine& engine = Access::engine(*this);
+    const int interest = check_interest(engine, events);
+    engine.stop_io(Access::head(*this), fd_);
+    start_watching(engine, *this, fd, interest, true);
+    fd_ = fd;
+    events_ = events;
+}
+
+void Io::start(Events events) {
+    core::Engine& engine = Access::engine(*this);
+    const int interest = check_interest(engine, events);
+    engine.stop_io(Access::head(*this), fd_);
+    start_watching(engine, *this, fd_, interest, false);
+    events_ = events;
+}
+
+void Io::stop() noexcept {
+    if (core::Engine* engine = Access::engine_if_busy(*this)) {
+        engine->stop_io(Access::head(*this), fd_);
+    }
+}
+
+} // namespace evloom

@@ -1,0 +1,110 @@
+#include "core/native/native_engine.hpp"
+
+#include <evloom/periodic.hpp>
+#include <evloom/timer.hpp>
+
+#include <cerrno>
+
+namespace evloom::core {
+
+NativeEngine::NativeEngine(const evloom_backend& backend, const LoopOptions& options)
+    : Engine{backend, options, {Watcher::lowest_priority, Watcher::highest_priority}},
+      anchor_{new Anchor{this, waker()}} {}
+
+void NativeEngine::close() noexcept {
+    while (pending().pop()) {
+    }
+    invoke_cleanup_watchers_safely();
+    // Atomic, because another thread may be sending to an Async.
+    visit([](const Sighting& sighting) { std::atomic_ref{sighting.watcher->slot}.store(0); });
+    anchor_->engine = nullptr;
+    retire();
+}
+
+void NativeEngine::invoke_cleanup_watchers_safely() noexcept {
+    deferred_ = nullptr;
+    for (bool first = true; first || !pending().empty(); first = false) {
+        try {
+            first ? invoke_cleanup_watchers() : dispatch();
+        } catch (...) {
+            log("a callback threw while the loop was being destroyed");
+        }
+    }
+}
+
+bool NativeEngine::run_here(Run mode) {
+#ifndef NDEBUG
+    check_thread();
+    struct Runner {
+        Hold hold;
+        std::atomic<std::thread::id>& id;
+        std::thread::id former = id.exchange(std::this_thread::get_id());
+        ~Runner() { id = former; }
+    } const runner{Hold{*this}, runner_};
+#endif
+    return run(mode);
+}
+
+void NativeEngine::dispatch() {
+    if (deferred_) [[unlikely]] {
+        std::rethrow_exception(std::exchange(deferred_, nullptr));
+    }
+    if (slow_hook_) [[unlikely]] {
+        invoke_and_time_pending();
+    } else {
+        invoke_pending();
+    }
+}
+
+void NativeEngine::invoke_and_time_pending() {
+    const Hold hold{*this};
+    while (const auto event = next_event()) {
+        const Nanos began = clock().read();
+        event->watcher->function(this, event->watcher, event->events);
+        if (anchor_->engine == nullptr) {
+            return;
+        }
+        const Nanos took = clock().read() - began;
+        if (slow_hook_ && took >= slow_threshold_) {
+            const std::shared_ptr<SlowHook> hook = slow_hook_;
+            (*hook)({event->watcher, static_cast<Events>(event->events), Duration{took}});
+        }
+    }
+}
+
+void NativeEngine::on_slow_callback(Nanos threshold, SlowHook hook) {
+    slow_hook_ = hook ? std::make_shared<SlowHook>(std::move(hook)) : nullptr;
+    slow_threshold_ = threshold;
+}
+
+void NativeEngine::log(std::string_view message) noexcept {
+    try {
+        if (log_hook_) {
+            log_hook_(message);
+        }
+    } catch (...) {
+        // The hook itself was the place to report this to.
+    }
+}
+
+std::optional<Nanos> NativeEngine::next_deadline(Head& timer, Nanos expired) noexcept {
+    const Nanos repeat = Access::watcher<Timer>(timer).repeat().count();
+    const Nanos next = plus(expired, repeat);
+    return next > clock().now() ? next : next_on_grid(expired, repeat, clock().now());
+}
+
+std::optional<Nanos> NativeEngine::next_occurrence(Head& periodic, Nanos wall_now) noexcept {
+    try {
+        return Access::schedule(Access::watcher<Periodic>(periodic), wall_now);
+    } catch (...) {
+        deferred_ = deferred_ ? deferred_ : std::current_exception();
+        periodic.error = ECANCELED;
+        return std::nullopt;
+    }
+}
+
+void Access::throw_loop_gone() {
+    throw std::logic_error{"evloom: the watcher's loop has been destroyed"};
+}
+
+} // namespace evloom::core

@@ -1,0 +1,135 @@
+#pragma once
+
+#include "core/engine/engine.hpp"
+
+#include <evloom/loop.hpp>
+#include <evloom/watcher.hpp>
+
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <thread>
+
+namespace evloom {
+class Periodic;
+}
+
+namespace evloom::core {
+
+/// What a native watcher points to, since it may outlive its loop. Counts its owners.
+struct Anchor {
+    /// Null once the loop is gone.
+    NativeEngine* engine;
+    std::shared_ptr<Waker> waker;
+    std::atomic<std::size_t> owners{1};
+
+    struct Release {
+        void operator()(Anchor* anchor) const noexcept {
+            if (anchor->owners.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+                delete anchor;
+            }
+        }
+    };
+};
+
+/// The engine behind evloom::Loop.
+class EVLOOM_API NativeEngine : public Engine {
+public:
+    NativeEngine(const evloom_backend& backend, const LoopOptions& options);
+
+    /// Does what Loop's destructor promises, and retires.
+    void close() noexcept;
+
+    Anchor* share_anchor() const noexcept {
+        anchor_->owners.fetch_add(1, std::memory_order_relaxed);
+        return anchor_.get();
+    }
+
+    /// Engine::run(), noting the thread for check_thread().
+    bool run_here(Run mode);
+
+    /// In a debug build, throws std::logic_error if another thread is running the loop.
+    void check_thread() const {
+#ifndef NDEBUG
+        const std::thread::id runner = runner_.load(std::memory_order_relaxed);
+        if (runner != std::thread::id{} && runner != std::this_thread::get_id()) {
+            throw std::logic_error{"evloom: a loop is used while another thread runs it"};
+        }
+#endif
+    }
+
+    /// Invokes the pending watchers, and times them if there is a hook for slow ones.
+    void dispatch() override;
+
+    void on_slow_callback(Nanos threshold, std::function<void(const SlowCallback&)> hook);
+    void on_log(std::function<void(std::string_view)> hook) noexcept {
+        log_hook_ = std::move(hook);
+    }
+    void log(std::string_view message) noexcept override;
+
+private:
+    using SlowHook = std::function<void(const SlowCallback&)>;
+
+    std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept override;
+    std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept override;
+    void invoke_and_time_pending();
+    void invoke_cleanup_watchers_safely() noexcept;
+
+    std::unique_ptr<Anchor, Anchor::Release> anchor_;
+    std::atomic<std::thread::id> runner_{};
+    /// From a periodic's schedule, which runs where nothing may throw.
+    std::exception_ptr deferred_;
+    Nanos slow_threshold_ = never;
+    /// Shared, so that the hook may replace itself.
+    std::shared_ptr<SlowHook> slow_hook_;
+    std::function<void(std::string_view)> log_hook_;
+};
+
+/// The way from the public classes to the engine and back.
+struct Access {
+    [[noreturn]] EVLOOM_API static void throw_loop_gone();
+
+    static Head& head(Watcher& watcher) noexcept { return watcher; }
+    static const Head& head(const Watcher& watcher) noexcept { return watcher; }
+
+    template <typename Kind>
+    static Kind& watcher(Head& head) noexcept {
+        return static_cast<Kind&>(static_cast<Watcher&>(head));
+    }
+
+    static Anchor& anchor(const Watcher& watcher) noexcept {
+        return *static_cast<Anchor*>(watcher.data);
+    }
+
+    static NativeEngine& engine(const Loop& loop) noexcept { return *loop.engine_; }
+
+    /// For starting and feeding. Throws std::logic_error if the loop is gone.
+    static NativeEngine& engine(const Watcher& watcher) {
+        NativeEngine* engine = anchor(watcher).engine;
+        if (engine == nullptr) [[unlikely]] {
+            throw_loop_gone();
+        }
+        engine->check_thread();
+        return *engine;
+    }
+
+    /// For stopping. Null if the watcher is neither active nor pending, as after its loop's end.
+    // NOLINTNEXTLINE(bugprone-exception-escape): the debug check is meant to end the program here
+    static NativeEngine* engine_if_busy(const Watcher& watcher) noexcept {
+        if (!watcher.active() && !watcher.pending()) {
+            return nullptr;
+        }
+        NativeEngine* engine = anchor(watcher).engine;
+        engine->check_thread();
+        return engine;
+    }
+
+    static void set_flag(Watcher& watcher, Head::Flag flag, bool on) noexcept {
+        watcher.flags = static_cast<std::uint16_t>((watcher.flags & ~flag) | (on ? flag : 0));
+    }
+
+    /// Asks a periodic's schedule, and notes the answer in the watcher.
+    static Nanos schedule(Periodic& periodic, Nanos wall_now);
+};
+
+} // namespace evloom::core

@@ -1,0 +1,167 @@
+#include "core/system/descriptors.hpp"
+
+#include "core/system/kernel_error.hpp"
+
+#include <atomic>
+#include <cerrno>
+#include <limits>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#ifdef __linux__
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#endif
+
+namespace evloom::core {
+namespace {
+
+std::array<UniqueFd, 2> open_pipe() noexcept {
+    int ends[2] = {-1, -1};
+#ifdef __APPLE__
+    if (::pipe(ends) == 0) {
+        for (const int end : ends) {
+            ::fcntl(end, F_SETFD, FD_CLOEXEC);
+            ::fcntl(end, F_SETFL, O_NONBLOCK);
+        }
+    }
+#else
+    [[maybe_unused]] const int result = ::pipe2(ends, O_CLOEXEC | O_NONBLOCK);
+#endif
+    return {UniqueFd{ends[0]}, UniqueFd{ends[1]}};
+}
+
+std::uint64_t inode_of_pipe(int fd) noexcept {
+    struct stat status {};
+    return ::fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode)
+               ? status.st_ino
+               : std::numeric_limits<std::uint64_t>::max();
+}
+
+} // namespace
+
+bool is_open(int fd) noexcept {
+    return ::fcntl(fd, F_GETFD) >= 0;
+}
+
+StandardStreamGuard::StandardStreamGuard() noexcept {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+        if (is_open(fd)) {
+            continue;
+        }
+        // A pipe needs no /dev, which a chroot may lack.
+        for (UniqueFd& end : open_pipe()) {
+            if (const int number = end.get(); end && number <= STDERR_FILENO) {
+                placeholders_[number] = std::move(end);
+            }
+        }
+    }
+}
+
+StandardStreamGuard::~StandardStreamGuard() {
+    const int error = errno;
+    placeholders_ = {};
+    errno = error;
+}
+
+WakeChannel::WakeChannel([[maybe_unused]] bool try_eventfd) {
+    const StandardStreamGuard guard;
+#ifdef __linux__
+    if (try_eventfd) {
+        reader_ = UniqueFd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+        // All eventfds share one inode. F_SETSIG stores a small number in the open file, and has no
+        // other effect without O_ASYNC, so it serves as a mark.
+        static std::atomic<unsigned> opened;
+        identity_[0] = 1 + opened++ % 31;
+        if (reader_ && ::fcntl(reader_.get(), F_SETSIG, static_cast<int>(identity_[0])) == 0) {
+            return;
+        }
+        reader_ = {};
+    }
+#endif
+    auto [reader, writer] = open_pipe();
+    if (!reader) {
+        const int error = errno;
+        throw KernelError{error, "cannot open the wake-up descriptor"};
+    }
+    identity_ = {inode_of_pipe(reader.get()), inode_of_pipe(writer.get())};
+    reader_ = std::move(reader);
+    writer_ = std::move(writer);
+}
+
+bool WakeChannel::intact() const noexcept {
+    if (!reader_) {
+        return true;
+    }
+#ifdef __linux__
+    if (!writer_) {
+        return ::fcntl(reader_.get(), F_GETSIG) == static_cast<int>(identity_[0]);
+    }
+#endif
+    return inode_of_pipe(reader_.get()) == identity_[0] &&
+           inode_of_pipe(writer_.get()) == identity_[1];
+}
+
+void WakeChannel::write() const noexcept {
+    if (reader_ && intact()) {
+        const std::uint64_t one = 1;
+        // It can only fail when full, and then the channel is readable already.
+        [[maybe_unused]] const auto written =
+            ::write(writer_ ? writer_.get() : reader_.get(), &one, sizeof one);
+    }
+}
+
+void WakeChannel::drain() const noexcept {
+    std::uint64_t discarded[16];
+    [[maybe_unused]] const auto got = ::read(reader_.get(), discarded, sizeof discarded);
+}
+
+void WakeChannel::abandon() noexcept {
+    reader_.release();
+    writer_.release();
+}
+
+#ifdef __linux__
+
+UniqueFd open_child_exit_fd(pid_t pid) {
+    const StandardStreamGuard guard;
+    UniqueFd fd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
+    if (const int error = errno; !fd && (error == EMFILE || error == ENFILE || error == ENOMEM)) {
+        throw KernelError{error, "cannot open a pidfd for child " + std::to_string(pid)};
+    }
+    return fd;
+}
+
+UniqueFd open_clock_step_fd() noexcept {
+    const StandardStreamGuard guard;
+    UniqueFd fd{::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)};
+    // The timer never expires. Setting the clock cancels it, each time, and that is the event.
+    itimerspec never{};
+    never.it_value.tv_sec = std::numeric_limits<time_t>::max();
+    constexpr int flags = TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET;
+    if (fd && ::timerfd_settime(fd.get(), flags, &never, nullptr) != 0) {
+        return {};
+    }
+    return fd;
+}
+
+#else
+
+UniqueFd open_child_exit_fd(pid_t) {
+    return {};
+}
+
+UniqueFd open_clock_step_fd() noexcept {
+    return {};
+}
+
+#endif
+
+void acknowledge_clock_step(int fd) noexcept {
+    std::uint64_t discarded = 0;
+    [[maybe_unused]] const auto got = ::read(fd, &discarded, sizeof discarded);
+}
+
+} // namespace evloom::core

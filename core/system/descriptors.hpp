@@ -1,0 +1,65 @@
+#pragma once
+
+// The descriptors that the engine opens for itself. All are close-on-exec and above 2.
+
+#include "core/system/unique_fd.hpp"
+
+#include <array>
+#include <cstdint>
+
+#include <sys/types.h>
+
+namespace evloom::core {
+
+bool is_open(int fd) noexcept;
+
+/// While it lives, new descriptors land above 2 even if the program has closed its standard ones.
+/// Otherwise a later printf would write into the loop, or a dup2 onto stdin would close it.
+class StandardStreamGuard {
+public:
+    StandardStreamGuard() noexcept;
+    StandardStreamGuard(const StandardStreamGuard&) = delete;
+    StandardStreamGuard& operator=(const StandardStreamGuard&) = delete;
+    /// Leaves errno as it is.
+    ~StandardStreamGuard();
+
+private:
+    std::array<UniqueFd, 3> placeholders_;
+};
+
+/// An eventfd or a pipe, which one thread writes to end another's wait.
+class WakeChannel {
+public:
+    WakeChannel() noexcept = default;
+    /// Throws KernelError.
+    explicit WakeChannel(bool try_eventfd);
+
+    /// The end to watch; -1 if there is no channel.
+    int fd() const noexcept { return reader_.get(); }
+
+    /// Whether the descriptors are still the ones that were opened: a daemon may have closed them,
+    /// and opened something else under their numbers. Async-signal-safe.
+    bool intact() const noexcept;
+    /// Async-signal-safe, but may change errno.
+    void write() const noexcept;
+    void drain() const noexcept;
+    /// Forgets the descriptors without closing them.
+    void abandon() noexcept;
+
+private:
+    UniqueFd reader_;
+    /// Only for a pipe.
+    UniqueFd writer_;
+    /// What intact() goes by: a mark on the eventfd, or the inodes of the pipe's ends.
+    std::array<std::uint64_t, 2> identity_{};
+};
+
+/// Turns readable when the child has ended. Empty if the system has no such thing; throws
+/// KernelError if it has, but is out of descriptors or memory.
+UniqueFd open_child_exit_fd(pid_t pid);
+
+/// Turns readable when the wall clock is set. Empty if that cannot be had.
+UniqueFd open_clock_step_fd() noexcept;
+void acknowledge_clock_step(int fd) noexcept;
+
+} // namespace evloom::core

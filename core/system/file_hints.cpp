@@ -1,0 +1,67 @@
+#include "core/system/file_hints.hpp"
+
+#include "core/system/descriptors.hpp"
+
+#ifdef __linux__
+#include <cstring>
+
+#include <sys/inotify.h>
+#endif
+
+namespace evloom::core::file_hints {
+
+#ifdef __linux__
+
+UniqueFd open() noexcept {
+    const StandardStreamGuard guard;
+    return UniqueFd{::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
+}
+
+int add(int fd, const char* path, Subject subject) noexcept {
+    std::uint32_t mask = IN_MASK_ADD | IN_MOVE_SELF | IN_DELETE_SELF;
+    switch (subject) {
+    case Subject::name:
+        mask |= IN_DONT_FOLLOW;
+        break;
+    case Subject::new_entries:
+        mask |= IN_CREATE | IN_MOVED_TO;
+        break;
+    case Subject::contents:
+        mask |= IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE;
+        break;
+    }
+    return ::inotify_add_watch(fd, path, mask);
+}
+
+void remove(int fd, int hint) noexcept {
+    ::inotify_rm_watch(fd, hint);
+}
+
+void read(int fd, const std::function<void(int, bool)>& fired) noexcept {
+    char buffer[4096];
+    const ssize_t size = ::read(fd, buffer, sizeof buffer);
+    for (ssize_t at = 0; at < size;) {
+        inotify_event event{};
+        std::memcpy(&event, buffer + at, sizeof event);
+        fired(event.wd, event.mask != IN_MODIFY);
+        at += static_cast<ssize_t>(sizeof event + event.len);
+    }
+}
+
+#else
+
+UniqueFd open() noexcept {
+    return {};
+}
+
+int add(int, const char*, Subject) noexcept {
+    return -1;
+}
+
+void remove(int, int) noexcept {}
+
+void read(int, const std::function<void(int, bool)>&) noexcept {}
+
+#endif
+
+} // namespace evloom::core::file_hints

@@ -1,0 +1,32 @@
+#pragma once
+
+// inotify, reduced to "look at this path again". Where there is none, nothing can be opened.
+
+#include "core/system/unique_fd.hpp"
+
+#include <functional>
+
+namespace evloom::core::file_hints {
+
+enum class Subject {
+    /// The directory entry itself is moved or removed. A symbolic link is not followed.
+    name,
+    /// Something appears in the directory.
+    new_entries,
+    /// The file, or the list of the directory's entries, changes in any way.
+    contents,
+};
+
+/// In place of a hint's number: hints were lost, so all may have fired.
+inline constexpr int all = -1;
+
+UniqueFd open() noexcept;
+
+/// Returns the hint's number, which all subjects on one file share, or -1.
+int add(int fd, const char* path, Subject subject) noexcept;
+void remove(int fd, int hint) noexcept;
+
+/// Reads some of the hints that fired. `moved` means that a path may now lead somewhere else.
+void read(int fd, const std::function<void(int hint, bool moved)>& fired) noexcept;
+
+} // namespace evloom::core::file_hints
