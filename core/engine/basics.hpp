@@ -11,6 +11,7 @@
 
 #include <functional>
 #include <limits>
+#include <memory_resource>
 #include <stdexcept>
 #include <string>
 #include <string_view>

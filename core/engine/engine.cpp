@@ -83,6 +83,7 @@ void Engine::watch_own(Head& watcher, int fd) {
 void Engine::start_signal(Head& watcher, int signal_number) {
     if (watcher.slot == 0) {
         signals_.start(watcher, signal_number);
+        disturb();
     }
 }
 
@@ -96,6 +97,7 @@ void Engine::stop_signal(Head& watcher, int signal_number) noexcept {
 void Engine::start_async(Head& watcher, int& sent) {
     if (watcher.slot == 0) {
         asyncs_.start(watcher, sent);
+        disturb();
     }
 }
 
