@@ -24,6 +24,7 @@ add_subdirectory(core)
 add_subdirectory(loader)
 add_subdirectory(plugins)
 add_subdirectory(tools)
+include(cmake/Package.cmake)
 
 if(EVLOOM_EXAMPLES)
   add_subdirectory(examples)

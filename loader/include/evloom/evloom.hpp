@@ -3,6 +3,7 @@
 // The whole API of libevloom.
 
 #include <evloom/async.hpp>
+#include <evloom/backends.hpp>
 #include <evloom/child.hpp>
 #include <evloom/embed.hpp>
 #include <evloom/io.hpp>
@@ -13,3 +14,4 @@
 #include <evloom/signal.hpp>
 #include <evloom/stat.hpp>
 #include <evloom/timer.hpp>
+#include <evloom/version.hpp>

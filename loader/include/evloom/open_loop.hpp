@@ -1,27 +1,20 @@
 #pragma once
 
-#include <evloom/capabilities.hpp>
+#include <evloom/backends.hpp>
 #include <evloom/export.hpp>
 #include <evloom/loop.hpp>
 #include <evloom/loop_options.hpp>
-
-#include <string>
-#include <vector>
+#include <evloom/wishes.hpp>
 
 namespace evloom {
 
-/// Which backend a program wants.
-struct Wishes {
-    /// Names in order of preference, such as "io_uring,poll". "-name" excludes one, and "auto"
-    /// stands for the rest by rank. If empty, EVLOOM_BACKEND is used, and failing that "auto".
-    std::string backend{};
-    Capabilities required = Capabilities::none;
-    /// Absolute folders, searched before EVLOOM_PLUGIN_PATH and the installed plugins.
-    std::vector<std::string> plugin_path{};
-};
-
 /// Opens a loop on the first backend that is wished for and works here. Safe from any thread.
-/// Throws std::system_error, or a subclass, with what was tried and why each failed.
+/// Throws BackendError, with what was tried and why each failed, if there is none; and a plain
+/// std::system_error if the process is out of descriptors or `plugin_path` has a relative folder.
 EVLOOM_API Loop open_loop(const Wishes& wishes = {}, const LoopOptions& options = {});
+
+/// Moves a loop to the first backend that is wished for, works here and has the capabilities that
+/// the loop has in use. Throws like open_loop(), and then changes nothing.
+EVLOOM_API void switch_backend(Loop& loop, Wishes wishes);
 
 } // namespace evloom

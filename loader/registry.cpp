@@ -1,0 +1,108 @@
+#include "loader/registry.hpp"
+
+#include "loader/failure.hpp"
+
+#include <pthread.h>
+
+namespace evloom::loader {
+namespace {
+
+Listing list_now(const std::string& folder) {
+    Listing listing = list_plugin_files(folder);
+    throw_if_out_of_descriptors({listing.error, {}}, folder);
+    if (listing.error == std::errc::not_enough_memory) {
+        throw std::system_error{listing.error, "cannot list " + folder};
+    }
+    return listing;
+}
+
+// Runs when libevloom is loaded: before the program can change directory, and before it can fork
+// halfway through the first call of instance().
+[[gnu::constructor]] void make_registry() noexcept {
+    try {
+        Registry::instance();
+    } catch (const std::exception&) {
+        return; // The first use tries again, and has a caller to report to.
+    }
+}
+
+} // namespace
+
+Registry& Registry::instance() {
+    static Registry& registry = *new Registry;
+    return registry;
+}
+
+Registry::Registry() : library_path_{own_location()} {
+    if (!library_path_.empty()) {
+        installed_folder_ = library_path_.substr(0, library_path_.rfind('/')) + "/evloom/backends";
+    }
+    const auto lock = [] { instance().mutex_.lock(); };
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    if (const int error = ::pthread_atfork(lock, unlock, unlock)) {
+        throw std::system_error{error, std::generic_category(), "pthread_atfork"};
+    }
+}
+
+Listing Registry::list(const std::string& folder) {
+    {
+        const std::lock_guard lock{mutex_};
+        if (const auto known = folders_.find(folder); known != folders_.end()) {
+            return known->second;
+        }
+    }
+    Listing listing = list_now(folder);
+    const std::lock_guard lock{mutex_};
+    return folders_.try_emplace(folder, std::move(listing)).first->second;
+}
+
+void Registry::rescan() {
+    std::unique_lock lock{mutex_};
+    const auto before = folders_;
+    lock.unlock();
+    for (const auto& folder : before) {
+        if (Listing listing = list_now(folder.first); !listing.error) {
+            lock.lock();
+            folders_[folder.first] = std::move(listing);
+            lock.unlock();
+        }
+    }
+    lock.lock();
+    std::erase_if(files_, [](const auto& file) { return file.second.table == nullptr; });
+}
+
+std::optional<Candidate> Registry::find(const std::string& path) {
+    const std::lock_guard lock{mutex_};
+    const auto known = files_.find(path);
+    return known != files_.end() ? std::optional{known->second} : std::nullopt;
+}
+
+Candidate Registry::load(const std::string& path) {
+    if (auto known = find(path)) {
+        return std::move(*known);
+    }
+    LoadResult result = load_plugin(path);
+    return result.lasting ? remember(std::move(result.candidate)) : std::move(result.candidate);
+}
+
+Candidate Registry::load_once(const std::string& path) {
+    return remember(load(path));
+}
+
+Candidate Registry::remember(Candidate candidate) {
+    const std::string path = candidate.path;
+    const std::lock_guard lock{mutex_};
+    return files_.try_emplace(path, std::move(candidate)).first->second;
+}
+
+bool Registry::passed_probe(const evloom_backend& backend) {
+    const std::lock_guard lock{mutex_};
+    return probed_.contains(&backend);
+}
+
+void Registry::note_passed_probe(const evloom_backend& backend) {
+    const std::lock_guard lock{mutex_};
+    probed_.insert(&backend);
+}
+
+} // namespace evloom::loader

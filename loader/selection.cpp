@@ -1,0 +1,201 @@
+#include "loader/selection.hpp"
+
+#include "loader/standard_backends.hpp"
+#include "loader/wish_list.hpp"
+
+#include <algorithm>
+#include <span>
+#include <tuple>
+#include <utility>
+
+namespace evloom::loader {
+namespace {
+
+/// A candidate that the list asks for.
+struct Wanted {
+    std::size_t place;
+    Candidate* candidate;
+};
+
+void append(std::string& text, std::string_view separator, std::string_view item) {
+    text.append(text.empty() ? "" : separator).append(item);
+}
+
+/// Users' text for a message of one line.
+std::string quote(std::string_view text) {
+    constexpr std::size_t longest = 200;
+    std::string shown{text.substr(0, longest)};
+    std::ranges::replace_if(
+        shown, [](unsigned char letter) { return letter < ' '; }, ' ');
+    return '"' + shown + (text.size() > longest ? "...\"" : "\"");
+}
+
+bool has_name(std::span<const Candidate> candidates, std::string_view name) {
+    return std::ranges::any_of(
+        candidates, [&](const Candidate& candidate) { return same_name(candidate.name, name); });
+}
+
+/// Whether the file is a plugin, or is expected to be one. It need not work here.
+bool is_plugin(const Candidate& candidate) {
+    return candidate.table != nullptr || !candidate.error;
+}
+
+void add_absent_backends(std::vector<Candidate>& candidates) {
+    for (const StandardBackend& standard : standard_backends) {
+        if (!has_name(candidates, standard.name)) {
+            candidates.push_back(
+                {.name = std::string{standard.name},
+                 .rank = standard.rank,
+                 .error = std::make_error_code(std::errc::no_such_file_or_directory),
+                 .verdict = Verdict::absent,
+                 .reason = std::string{"not available here: "}.append(standard.why_absent)});
+        }
+    }
+}
+
+std::pair<Verdict, std::string> judge(const Candidate& candidate,
+                                      std::span<const Candidate> earlier, const WishList& list,
+                                      const Request& request) {
+    for (const Candidate& other : earlier) {
+        if (is_plugin(other) && same_name(other.name, candidate.name)) {
+            return {Verdict::shadowed, "shadowed by " + other.path};
+        }
+    }
+    if (!list.place_of(candidate.name)) {
+        const std::string how = list.excludes(candidate.name) ? "excluded by " : "not in ";
+        return {Verdict::unwanted, how + std::string{request.origin}};
+    }
+    if (candidate.table != nullptr && !has(candidate.capabilities, request.required)) {
+        std::string missing;
+        for (const std::string_view name : names_of(request.required & ~candidate.capabilities)) {
+            append(missing, ", ", name);
+        }
+        return {Verdict::lacks_capability, "lacks a required capability: " + missing};
+    }
+    return {Verdict::spare, "less preferred"};
+}
+
+/// Most wanted first. Equal ranks keep the order of the search.
+std::vector<Wanted> in_order_of_preference(std::span<Candidate> candidates, const WishList& list) {
+    std::vector<Wanted> order;
+    order.reserve(candidates.size());
+    for (Candidate& candidate : candidates) {
+        const auto place = list.place_of(candidate.name);
+        if (place && candidate.verdict != Verdict::shadowed) {
+            order.push_back({*place, &candidate});
+        }
+    }
+    std::ranges::sort(order, {}, [](const Wanted& wanted) {
+        return std::tuple{wanted.place, -std::int64_t{wanted.candidate->rank}, wanted.candidate};
+    });
+    return order;
+}
+
+std::string known_names(std::span<const Candidate> candidates) {
+    std::vector<std::string_view> names;
+    for (const StandardBackend& standard : standard_backends) {
+        names.push_back(standard.name);
+    }
+    for (const Candidate& candidate : candidates) {
+        if (is_plugin(candidate) && std::ranges::find(names, candidate.name) == names.end()) {
+            names.emplace_back(candidate.name);
+        }
+    }
+    std::ranges::sort(names);
+    std::string text;
+    for (const std::string_view name : names) {
+        append(text, ", ", name);
+    }
+    return text;
+}
+
+std::string describe_search(std::span<const PluginFolder> folders) {
+    std::string text;
+    for (const PluginFolder& folder : folders) {
+        append(text, ", ", quote(folder.path));
+        if (!folder.problem.empty()) {
+            text += " (" + folder.problem + ")";
+        }
+    }
+    return text.empty() ? text : "; plugin folders: " + text;
+}
+
+void refuse_unknown_name(BackendReport& report, std::string_view name, const Request& request) {
+    report.error = std::make_error_code(std::errc::invalid_argument);
+    report.message = "unknown backend " + quote(name) + " in " + std::string{request.origin} +
+                     "; the known names, to be separated by commas, are " +
+                     known_names(report.candidates) + " and auto" + describe_search(report.folders);
+    for (Candidate& candidate : report.candidates) {
+        if (!candidate.error && candidate.verdict != Verdict::shadowed) {
+            candidate.verdict = Verdict::unwanted;
+            candidate.reason = std::string{request.origin} + " has an unknown name";
+        }
+    }
+}
+
+std::error_code leading_error(std::span<const Wanted> order) {
+    for (const Verdict verdict : {Verdict::unusable, Verdict::lacks_capability, Verdict::absent}) {
+        for (const auto& [place, candidate] : order) {
+            if (candidate->verdict == verdict) {
+                return candidate->error ? candidate->error
+                                        : std::make_error_code(std::errc::not_supported);
+            }
+        }
+    }
+    return std::make_error_code(std::errc::invalid_argument);
+}
+
+void explain_failure(BackendReport& report, std::span<const Wanted> order, const Request& request) {
+    std::string tried;
+    bool file_trouble = false;
+    for (const auto& [place, candidate] : order) {
+        append(tried, "; ", candidate->name + ": " + candidate->reason);
+        file_trouble = file_trouble || candidate->table == nullptr;
+    }
+    report.error = leading_error(order);
+    report.message = "no usable backend";
+    if (const std::string_view list = trimmed(request.list); !list.empty()) {
+        report.message += " in " + std::string{request.origin} + " " + quote(list);
+    }
+    report.message += ": " + (order.empty() ? "every one that it names is excluded" : tried);
+    if (file_trouble) {
+        report.message += describe_search(report.folders);
+    }
+}
+
+} // namespace
+
+BackendReport select(BackendReport found, const Request& request) {
+    found.error.clear();
+    found.message.clear();
+    add_absent_backends(found.candidates);
+
+    const WishList list{request.list};
+    const std::span candidates{found.candidates};
+    for (std::size_t index = 0; index < candidates.size(); ++index) {
+        if (Candidate& candidate = candidates[index]; !candidate.error) {
+            std::tie(candidate.verdict, candidate.reason) =
+                judge(candidate, candidates.first(index), list, request);
+        }
+    }
+
+    for (const WishList::Entry& entry : list.entries()) {
+        if (!entry.is_auto() && !has_name(candidates, entry.name)) {
+            refuse_unknown_name(found, entry.name, request);
+            return found;
+        }
+    }
+
+    const std::vector<Wanted> order = in_order_of_preference(candidates, list);
+    for (const auto& [place, candidate] : order) {
+        if (candidate->verdict == Verdict::spare) {
+            candidate->verdict = Verdict::selected;
+            candidate->reason = "best that works";
+            return found;
+        }
+    }
+    explain_failure(found, order, request);
+    return found;
+}
+
+} // namespace evloom::loader

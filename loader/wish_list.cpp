@@ -1,0 +1,88 @@
+#include "loader/wish_list.hpp"
+
+#include <algorithm>
+
+namespace evloom::loader {
+namespace {
+
+constexpr std::string_view white_space = " \t\r\n\v\f";
+
+// Not std::tolower, which follows the host's locale: in Turkish, 'I' does not become 'i'.
+char lower_case(char letter) noexcept {
+    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
+
+bool is_filler(char letter) noexcept {
+    return letter == '-' || letter == '_' || letter == ' ' || (letter >= '\t' && letter <= '\r');
+}
+
+void skip_filler(std::string_view& text) noexcept {
+    while (!text.empty() && is_filler(text.front())) {
+        text.remove_prefix(1);
+    }
+}
+
+} // namespace
+
+std::string_view trimmed(std::string_view text) noexcept {
+    text.remove_prefix(std::min(text.find_first_not_of(white_space), text.size()));
+    return text.substr(0, text.find_last_not_of(white_space) + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+    std::vector<std::string_view> parts;
+    while (!text.empty()) {
+        const std::size_t end = std::min(text.find(separator), text.size());
+        if (const std::string_view part = trimmed(text.substr(0, end)); !part.empty()) {
+            parts.push_back(part);
+        }
+        text.remove_prefix(std::min(end + 1, text.size()));
+    }
+    return parts;
+}
+
+bool same_name(std::string_view left, std::string_view right) noexcept {
+    for (;; left.remove_prefix(1), right.remove_prefix(1)) {
+        skip_filler(left);
+        skip_filler(right);
+        if (left.empty() || right.empty()) {
+            return left.empty() && right.empty();
+        }
+        if (lower_case(left.front()) != lower_case(right.front())) {
+            return false;
+        }
+    }
+}
+
+WishList::WishList(std::string_view text) {
+    for (const std::string_view part : split(text, ',')) {
+        const bool excluded = part.front() == '-';
+        entries_.push_back({excluded ? trimmed(part.substr(1)) : part, excluded});
+    }
+}
+
+bool WishList::excludes(std::string_view name) const noexcept {
+    return std::ranges::any_of(entries_, [&](const Entry& entry) {
+        return entry.excluded && same_name(entry.name, name);
+    });
+}
+
+std::optional<std::size_t> WishList::place_of(std::string_view name) const noexcept {
+    if (excludes(name)) {
+        return std::nullopt;
+    }
+    if (std::ranges::all_of(entries_, &Entry::excluded)) {
+        return 0;
+    }
+    auto found = std::ranges::find_if(
+        entries_, [&](const Entry& entry) { return same_name(entry.name, name); });
+    if (found == entries_.end()) {
+        found = std::ranges::find_if(entries_, &Entry::is_auto);
+    }
+    if (found == entries_.end()) {
+        return std::nullopt;
+    }
+    return found - entries_.begin();
+}
+
+} // namespace evloom::loader
