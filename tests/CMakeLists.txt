@@ -19,3 +19,6 @@ function(evloom_add_test name)
 endfunction()
 
 add_subdirectory(support)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(plugins)
+endif()

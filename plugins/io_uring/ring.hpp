@@ -52,8 +52,8 @@ public:
     bool belongs_to_this_thread() const { return owner_ == this_thread(); }
 
     /// Whether there are requests to submit, or the kernel has announced work for `enter`. Costs no
-    /// system call. From Linux 6.13 `enter` does only about 20 pieces of work, and may withdraw the
-    /// announcement with more left. What always tells is whether the descriptor is readable.
+    /// system call. On newer kernels `enter` does only 20 pieces of work, and not all of them keep
+    /// announcing the rest. What always tells is whether the descriptor is readable.
     bool has_work() const {
         const unsigned flags = IO_URING_READ_ONCE(*ring_.sq.kflags);
         return (flags & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW)) != 0 ||

@@ -1,0 +1,349 @@
+// How the Linux plugins deal with quirks of their kernel interfaces, seen through their C tables.
+
+#include "tests/support/backends.hpp"
+#include "tests/support/checked.hpp"
+#include "tests/support/descriptors.hpp"
+#include "tests/support/forked_child.hpp"
+
+#include <evloom/backend.h>
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <map>
+#include <thread>
+
+namespace evloom::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Reports = std::map<int, uint32_t>;
+
+// Makes one system call fail for the rest of this process's life.
+void refuse(uint32_t call, uint32_t error) {
+    std::array<sock_filter, 4> code{{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    }};
+    const sock_fprog program{code.size(), code.data()};
+    checked(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
+    checked(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "prctl");
+}
+
+int lowest_free_descriptor() {
+    return Fd{checked(::eventfd(0, 0), "eventfd")}.get();
+}
+
+bool sees_hang_up(const Fd& fd) {
+    return wait_for(fd.get(), POLLHUP, 0);
+}
+
+// One instance of one plugin.
+class PluginTest : public testing::Test {
+protected:
+    void load(const std::string& name) {
+        for (const Backend& backend : built_backends()) {
+            if (backend.name == name && !backend.refused_by_system()) {
+                void* const file =
+                    ::dlopen((backend.folder + '/' + name + ".so").c_str(), RTLD_NOW);
+                ASSERT_NE(file, nullptr) << ::dlerror();
+                table = reinterpret_cast<decltype(&evloom_backend_v1)>(
+                    ::dlsym(file, "evloom_backend_v1"))();
+                own_fd = lowest_free_descriptor();
+                ASSERT_EQ(table->create(&instance), 0);
+                return;
+            }
+        }
+        GTEST_SKIP() << name << " is not built, or this system refuses it";
+    }
+
+    void TearDown() override { destroy(); }
+
+    void destroy(uint32_t circumstances = 0) {
+        if (instance != nullptr) {
+            table->destroy(std::exchange(instance, nullptr), circumstances);
+        }
+    }
+
+    // The error of the call, or else the result of the change.
+    int apply(evloom_change change) {
+        const int error = table->apply(instance, &change, 1);
+        return error != 0 ? error : change.result;
+    }
+
+    void watch(const Fd& fd, uint8_t events = EVLOOM_READ) {
+        ASSERT_EQ(apply({.fd = fd.get(), .events = events}), 0);
+    }
+
+    int remove(int fd) { return apply({.fd = fd, .previous = EVLOOM_READ}); }
+
+    int wait(std::chrono::nanoseconds timeout = 0ns) {
+        return table->wait(instance, timeout.count(), &ready);
+    }
+
+    Reports reports(std::chrono::nanoseconds timeout = 0ns) {
+        const int count = wait(timeout);
+        EXPECT_GE(count, 0);
+        Reports found;
+        for (int i = 0; i < count; ++i) {
+            found[ready[i].fd] |= ready[i].events;
+        }
+        return found;
+    }
+
+    bool sleeps_through(std::chrono::nanoseconds timeout) {
+        const auto start = std::chrono::steady_clock::now();
+        return wait(timeout) == 0 && std::chrono::steady_clock::now() - start >= timeout;
+    }
+
+    // The program closes the instance's descriptor and gives the number to a file of its own.
+    void expect_to_notice_replacement_by(const Fd& file) {
+        const Fd usurper{checked(::dup2(file.get(), own_fd), "dup2")};
+        evloom_change change{.fd = own_fd, .events = EVLOOM_READ};
+        EXPECT_EQ(table->apply(instance, &change, 1), -EBADF);
+        destroy();
+        EXPECT_NE(::fcntl(own_fd, F_GETFD), -1);
+    }
+
+    const evloom_backend* table = nullptr;
+    void* instance = nullptr;
+    const evloom_ready* ready = nullptr;
+    int own_fd = -1;
+};
+
+class EpollPlugin : public PluginTest {
+    void SetUp() override { load("epoll"); }
+};
+
+class IoUringPlugin : public PluginTest {
+    void SetUp() override { load("io_uring"); }
+};
+
+class SelectPlugin : public PluginTest {
+    void SetUp() override { load("select"); }
+};
+
+TEST_F(EpollPlugin, KeepsTimeWhereEpollPwait2IsRefused) {
+    const Pipe pipe;
+    watch(pipe.reader);
+    for (const int error : {ENOSYS, EPERM}) {
+        EXPECT_TRUE(passes_in_child([&] {
+            refuse(SYS_epoll_pwait2, error);
+            EXPECT_TRUE(sleeps_through(1500us));
+            const std::jthread writer{[&] { put(pipe.writer); }};
+            EXPECT_EQ(reports(1min), (Reports{{pipe.reader.get(), EVLOOM_READ}}));
+        }));
+        drain(pipe.reader);
+    }
+}
+
+TEST_F(EpollPlugin, IsStaleWhenARemovalCameTooLate) {
+    Pipe pipe;
+    watch(pipe.reader);
+    const Fd copy{::dup(pipe.reader.get())};
+    const int number = pipe.reader.get();
+    pipe.reader.reset();
+    EXPECT_EQ(remove(number), 0);
+    EXPECT_EQ(wait(), 0);
+    put(pipe.writer);
+    EXPECT_EQ(wait(), -ESTALE);
+}
+
+TEST_F(EpollPlugin, IsStaleWhenTheFormerFileOfANumberStirs) {
+    const Pipe former;
+    const Pipe present;
+    const Fd number{::dup(former.reader.get())};
+    watch(number);
+    checked(::dup2(present.reader.get(), number.get()), "dup2");
+    EXPECT_EQ(apply({number.get(), EVLOOM_READ, EVLOOM_READ, 1}), 0);
+    put(present.writer);
+    EXPECT_EQ(reports(), (Reports{{number.get(), EVLOOM_READ}}));
+    put(former.writer);
+    EXPECT_EQ(wait(), -ESTALE);
+}
+
+TEST_F(EpollPlugin, FollowsAReopenedNumberWhicheverWayItGuessed) {
+    Fd number{::eventfd(1, 0)};
+    watch(number);
+    for (const bool other_file : {false, false, true, true, false, true}) {
+        if (other_file) {
+            checked(::dup2(Fd{::eventfd(1, 0)}.get(), number.get()), "dup2");
+        }
+        EXPECT_EQ(apply({number.get(), EVLOOM_READ, EVLOOM_READ, 1}), 0);
+        EXPECT_EQ(reports(), (Reports{{number.get(), EVLOOM_READ}}));
+    }
+}
+
+TEST_F(EpollPlugin, FailsOnlyTheChangeThatWouldWatchItself) {
+    const Fd copy{::dup(own_fd)};
+    const Fd outer{::epoll_create1(0)};
+    epoll_event event{EPOLLIN};
+    checked(::epoll_ctl(outer.get(), EPOLL_CTL_ADD, own_fd, &event), "epoll_ctl");
+    std::array<evloom_change, 3> changes{
+        {{own_fd, 0, EVLOOM_READ}, {copy.get(), 0, EVLOOM_READ}, {outer.get(), 0, EVLOOM_READ}}};
+    EXPECT_EQ(table->apply(instance, changes.data(), changes.size()), 0);
+    EXPECT_EQ(changes[0].result, -EINVAL);
+    EXPECT_EQ(changes[1].result, -EINVAL);
+    EXPECT_EQ(changes[2].result, -ELOOP);
+}
+
+TEST_F(EpollPlugin, LeavesItsNumberAloneOnceItIsAnotherEpollInstance) {
+    expect_to_notice_replacement_by(Fd{::epoll_create1(0)});
+}
+
+TEST_F(IoUringPlugin, LeavesItsNumberAloneOnceItIsASocket) {
+    expect_to_notice_replacement_by(SocketPair{}.near);
+}
+
+TEST_F(IoUringPlugin, ProbePassesOnTheErrnoOfARefusal) {
+    for (const int error : {ENOSYS, EPERM, EINVAL, ENOMEM}) {
+        EXPECT_TRUE(passes_in_child([&] {
+            refuse(SYS_io_uring_setup, error);
+            const char* why = nullptr;
+            EXPECT_EQ(table->probe(&why), -error);
+            EXPECT_NE(why, nullptr);
+        }));
+    }
+}
+
+TEST_F(IoUringPlugin, OneWaitReportsMoreThanItsQueuesHold) {
+    constexpr size_t count = 5000;
+    rlimit limit{};
+    checked(::getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+    if (limit.rlim_max < count + 100) {
+        GTEST_SKIP() << "RLIMIT_NOFILE is too low";
+    }
+    limit.rlim_cur = limit.rlim_max;
+    checked(::setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
+
+    SocketPair pair;
+    std::vector<Fd> copies;
+    while (copies.size() < count) {
+        watch(copies.emplace_back(::dup(pair.near.get())));
+    }
+    EXPECT_EQ(wait(), 0);
+    put(pair.far);
+    EXPECT_EQ(reports().size(), count) << "when woken";
+    EXPECT_EQ(reports().size(), count) << "when ready from the start";
+    drain(pair.near);
+    EXPECT_EQ(wait(), 0);
+
+    destroy();
+    copies.clear();
+    pair.near.reset();
+    EXPECT_TRUE(sees_hang_up(pair.far));
+}
+
+TEST_F(IoUringPlugin, FindsAnEventBehindWakeUpsThatCompleteNothing) {
+    // Shutting down its own sending side wakes a socket's readers, though there is nothing to read.
+    const std::vector<SocketPair> pairs(100);
+    for (const SocketPair& pair : pairs) {
+        watch(pair.near);
+    }
+    EXPECT_EQ(wait(), 0);
+    for (const SocketPair& pair : pairs) {
+        checked(::shutdown(pair.near.get(), SHUT_WR), "shutdown");
+    }
+    put(pairs.back().far);
+    EXPECT_EQ(reports(), (Reports{{pairs.back().near.get(), EVLOOM_READ}}));
+}
+
+TEST_F(IoUringPlugin, ReportsWhatHoldsNowAndNotWhatWokeIt) {
+    const SocketPair pair;
+    watch(pair.near, EVLOOM_READ | EVLOOM_CLOSED);
+    EXPECT_EQ(wait(), 0);
+    put(pair.far);
+    drain(pair.near);
+    EXPECT_TRUE(sleeps_through(2ms));
+    put(pair.far);
+    checked(::shutdown(pair.far.get(), SHUT_WR), "shutdown");
+    EXPECT_EQ(reports(), (Reports{{pair.near.get(), EVLOOM_READ | EVLOOM_CLOSED}}));
+}
+
+TEST_F(IoUringPlugin, AWriterSleepsOnAFullSocketThatIsHalfClosed) {
+    const SocketPair pair;
+    watch(pair.near, EVLOOM_WRITE);
+    checked(::shutdown(pair.far.get(), SHUT_WR), "shutdown");
+    for (int round = 0; round < 3; ++round) {
+        fill(pair.near);
+        EXPECT_EQ(wait(), 0);
+        EXPECT_EQ(wait(), 0);
+        EXPECT_TRUE(sleeps_through(2ms));
+        drain(pair.far);
+        EXPECT_EQ(reports(), (Reports{{pair.near.get(), EVLOOM_WRITE}}));
+        EXPECT_EQ(reports(), (Reports{{pair.near.get(), EVLOOM_WRITE}}));
+    }
+}
+
+TEST_F(IoUringPlugin, RemovalLetsGoOfTheFileAndLosesNoOtherEvent) {
+    SocketPair removed;
+    const SocketPair drained;
+    const SocketPair readable;
+    watch(removed.near);
+    watch(drained.near);
+    watch(readable.near);
+    EXPECT_EQ(wait(), 0);
+    put(drained.far);
+    put(readable.far);
+
+    EXPECT_EQ(remove(removed.near.get()), 0);
+    removed.near.reset();
+    EXPECT_TRUE(sees_hang_up(removed.far));
+    drain(drained.near);
+    EXPECT_EQ(reports(), (Reports{{readable.near.get(), EVLOOM_READ}}));
+}
+
+TEST_F(IoUringPlugin, StaysOutOfTheKernelWhenItCan) {
+    EXPECT_TRUE(passes_in_child([&] {
+        destroy(EVLOOM_FORKED);
+        ASSERT_EQ(table->create(&instance), 0);
+        const Pipe idle;
+        const Pipe fired;
+        watch(idle.reader);
+        watch(fired.reader);
+        put(fired.writer);
+        EXPECT_EQ(wait(), 1);
+
+        refuse(SYS_io_uring_enter, EPERM);
+        EXPECT_EQ(remove(fired.reader.get()), 0);
+        EXPECT_EQ(wait(), 0);
+        EXPECT_EQ(wait(), 0);
+        EXPECT_EQ(wait(1ms), -ESTALE);
+    }));
+}
+
+TEST_F(IoUringPlugin, IsStaleOnTheThreadThatFollowsItsOwn) {
+    const Pipe pipe;
+    destroy();
+    std::thread{[&] {
+        ASSERT_EQ(table->create(&instance), 0);
+        watch(pipe.reader);
+        EXPECT_EQ(wait(), 0);
+    }}.join();
+    std::thread{[&] {
+        EXPECT_EQ(wait(), -ESTALE);
+        EXPECT_EQ(remove(pipe.reader.get()), -ESTALE);
+    }}.join();
+}
+
+TEST_F(SelectPlugin, RefusesANumberBeyondTheDescriptorTable) {
+    EXPECT_EQ(apply({.fd = 1'000'000, .events = EVLOOM_READ}), -EBADF);
+    EXPECT_EQ(wait(), 0);
+}
+
+} // namespace
+} // namespace evloom::test
