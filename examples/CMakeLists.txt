@@ -1,0 +1,20 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_custom_target(evloom_examples)
+
+# Builds NAME.cpp into examples/NAME, and links the libraries given after the name.
+function(evloom_add_example name)
+  add_executable(example_${name} ${name}.cpp)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(example_${name} PRIVATE evloom::evloom ${ARGN})
+  add_dependencies(example_${name} evloom_plugins)
+  add_dependencies(evloom_examples example_${name})
+endfunction()
+
+evloom_add_example(stdin_timeout)
+evloom_add_example(repeating_timer)
+evloom_add_example(signal)
+evloom_add_example(wake_from_thread Threads::Threads)
+evloom_add_example(priorities)
+evloom_add_example(http_server)
+evloom_add_example(echo_demo Threads::Threads)

@@ -1,0 +1,54 @@
+# evbench runs one worker process for each measurement. Each library has a worker of its own,
+# because libev and libevent export clashing names, and so that a drop-in is measured with the very
+# executable that measures its original.
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(STATUS "evbench is skipped: it needs Linux")
+  return()
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
+add_executable(evbench driver/main.cpp driver/catalogue.cpp driver/results.cpp driver/table.cpp)
+target_include_directories(evbench PRIVATE .)
+target_link_libraries(evbench PRIVATE Boost::program_options)
+target_compile_definitions(evbench PRIVATE
+  EVBENCH_DROP_INS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/evloom/compat")
+
+add_library(evbench_harness OBJECT
+  worker/clock.cpp worker/harness.cpp worker/memory.cpp worker/sockets.cpp)
+target_include_directories(evbench_harness PUBLIC .)
+target_link_libraries(evbench_harness PUBLIC ${CMAKE_DL_LIBS})
+# A sanitizer brings its own malloc, so allocations are not counted there.
+if(NOT EVLOOM_SANITIZE)
+  target_compile_definitions(evbench_harness PRIVATE EVBENCH_COUNTS_ALLOCATIONS)
+endif()
+
+# Builds adapters/NAME.cpp into a worker that links the libraries given after the name.
+function(evbench_add_worker name)
+  add_executable(evbench_${name} adapters/${name}.cpp)
+  target_link_libraries(evbench_${name} PRIVATE evbench_harness ${ARGN})
+  # The libraries must see the worker's clock_gettime and malloc.
+  set_target_properties(evbench_${name} PROPERTIES ENABLE_EXPORTS ON)
+  add_dependencies(evbench evbench_${name})
+endfunction()
+
+function(evbench_add_peer name header library)
+  find_path(EVBENCH_${name}_INCLUDE ${header})
+  find_library(EVBENCH_${name}_LIBRARY ${library})
+  if(EVBENCH_${name}_INCLUDE AND EVBENCH_${name}_LIBRARY)
+    evbench_add_worker(${name} ${EVBENCH_${name}_LIBRARY})
+    target_include_directories(evbench_${name} SYSTEM PRIVATE ${EVBENCH_${name}_INCLUDE})
+  else()
+    message(STATUS "evbench leaves out ${name}: its development files were not found")
+  endif()
+endfunction()
+
+evbench_add_worker(evloom evloom::evloom)
+add_dependencies(evbench_evloom evloom_plugins)
+evbench_add_worker(epoll)
+evbench_add_peer(libev ev.h ev)
+evbench_add_peer(libevent event2/event.h event_core)
+evbench_add_peer(libuv uv.h uv)
+
+add_test(NAME evbench.smoke COMMAND evbench --smoke)

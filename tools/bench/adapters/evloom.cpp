@@ -1,0 +1,70 @@
+#include "worker/workloads.hpp"
+
+#include <evloom/evloom.hpp>
+
+namespace bench {
+namespace {
+
+template <typename Callback>
+auto as_lambda(Callback callback) {
+    return [object = callback.object] { Callback::call(object); };
+}
+
+evloom::Loop open_loop(const std::string& backend) {
+    try {
+        return evloom::open_loop({.backend = backend});
+    } catch (const std::system_error& error) {
+        // Containers often refuse io_uring. Any other backend must work.
+        if (backend == "io_uring") {
+            throw Unavailable{error.what()};
+        }
+        throw;
+    }
+}
+
+struct Evloom {
+    static constexpr bool shares_descriptors = true;
+
+    struct Loop : evloom::Loop {
+        explicit Loop(const std::string& backend) : evloom::Loop{open_loop(backend)} {}
+    };
+
+    struct Io {
+        Io(Loop& loop, auto callback) : watcher{loop, as_lambda(callback)} {}
+
+        void open(Loop&, int fd, Interest interest) {
+            using evloom::Events;
+            watcher.start(fd, interest == Interest::read ? Events::read : Events::write);
+        }
+        void resume(Loop&) { watcher.start(watcher.events()); }
+        void stop(Loop&) { watcher.stop(); }
+
+        evloom::Io watcher;
+    };
+
+    struct Timer {
+        Timer(Loop& loop, auto callback) : watcher{loop, as_lambda(callback)} {}
+
+        void start(Loop& loop, Nanos delay) { watcher.start_at(loop.now() + delay); }
+        void start_from_now(Loop&, Nanos delay) { watcher.start(delay); }
+        void push_later(Loop&, Nanos delay) { watcher.postpone(delay); }
+        void stop(Loop&) { watcher.stop(); }
+
+        evloom::Timer watcher;
+    };
+
+    struct Async {
+        Async(Loop& loop, auto callback) : watcher{loop, as_lambda(callback)} { watcher.start(); }
+
+        void send(Loop&) { watcher.send(); }
+
+        evloom::Async watcher;
+    };
+};
+
+} // namespace
+} // namespace bench
+
+int main(int argc, char** argv) {
+    bench::serve(argc, argv, bench::run_workload<bench::Evloom>);
+}

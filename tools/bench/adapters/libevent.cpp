@@ -1,0 +1,86 @@
+#include "worker/workloads.hpp"
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+
+namespace bench {
+namespace {
+
+struct Libevent {
+    static constexpr bool shares_descriptors = true;
+
+    struct Loop {
+        explicit Loop(const std::string& backend) {
+            const std::unique_ptr<event_config, void (*)(event_config*)> config{event_config_new(),
+                                                                                event_config_free};
+            bool supported = false;
+            for (const char** method = event_get_supported_methods(); *method; ++method) {
+                if (*method == backend) {
+                    supported = true;
+                } else {
+                    event_config_avoid_method(config.get(), *method);
+                }
+            }
+            raw = supported ? event_base_new_with_config(config.get()) : nullptr;
+            if (raw == nullptr) {
+                throw Unavailable{"cannot use " + backend};
+            }
+        }
+
+        void run_once() const { event_base_loop(raw, EVLOOP_ONCE); }
+        void run_nowait() const { event_base_loop(raw, EVLOOP_ONCE | EVLOOP_NONBLOCK); }
+
+        event_base* raw = nullptr;
+    };
+
+    struct Event {
+        template <typename Callback>
+        Event(Loop& loop, Callback callback) {
+            const auto call = [](int, short, void* object) { Callback::call(object); };
+            event_assign(&watcher, loop.raw, -1, 0, call, callback.object);
+        }
+
+        void stop(Loop&) { event_del(&watcher); }
+
+        event watcher{};
+    };
+
+    struct Io : Event {
+        using Event::Event;
+
+        void open(Loop& loop, int fd, Interest interest) {
+            const short events =
+                interest == Interest::read ? EV_READ | EV_PERSIST : EV_WRITE | EV_PERSIST;
+            event_assign(&watcher, loop.raw, fd, events, event_get_callback(&watcher),
+                         event_get_callback_arg(&watcher));
+            resume(loop);
+        }
+        void resume(Loop&) { event_add(&watcher, nullptr); }
+    };
+
+    // Outside a callback libevent has no cached time, so all three ways to start are one.
+    struct Timer : Event {
+        using Event::Event;
+
+        void start(Loop&, Nanos delay) {
+            const timeval timeout{delay / 1s, delay % 1s / 1us};
+            event_add(&watcher, &timeout);
+        }
+        void start_from_now(Loop& loop, Nanos delay) { start(loop, delay); }
+        void push_later(Loop& loop, Nanos delay) { start(loop, delay); }
+    };
+
+    // Without the lock that a send from another thread would need, which favours libevent.
+    struct Async : Event {
+        using Event::Event;
+
+        void send(Loop&) { event_active(&watcher, EV_READ, 0); }
+    };
+};
+
+} // namespace
+} // namespace bench
+
+int main(int argc, char** argv) {
+    bench::serve(argc, argv, bench::run_workload<bench::Libevent>);
+}

@@ -1,0 +1,87 @@
+#include "worker/workloads.hpp"
+
+#include <uv.h>
+
+namespace bench {
+namespace {
+
+struct Libuv {
+    static constexpr bool shares_descriptors = false;
+
+    struct Loop {
+        explicit Loop(const std::string& backend) {
+            if (backend != "epoll") {
+                throw Unavailable{"cannot use " + backend};
+            }
+            require(uv_loop_init(&raw) == 0, "libuv makes a loop");
+        }
+
+        void run_once() { uv_run(&raw, UV_RUN_ONCE); }
+        void run_nowait() { uv_run(&raw, UV_RUN_NOWAIT); }
+
+        uv_loop_t raw{};
+    };
+
+    struct Io {
+        template <typename Callback>
+        Io(Loop&, Callback callback)
+            : call{[](uv_poll_t* fired, int, int) { Callback::call(fired->data); }} {
+            handle.data = callback.object;
+        }
+
+        void open(Loop& loop, int fd, Interest interest) {
+            require(uv_poll_init(&loop.raw, &handle, fd) == 0, "libuv takes the descriptor");
+            events = interest == Interest::read ? UV_READABLE : UV_WRITABLE;
+            resume(loop);
+        }
+        void resume(Loop&) { uv_poll_start(&handle, events, call); }
+        void stop(Loop&) { uv_poll_stop(&handle); }
+
+        uv_poll_t handle{};
+        uv_poll_cb call;
+        int events = 0;
+    };
+
+    struct Timer {
+        template <typename Callback>
+        Timer(Loop& loop, Callback callback)
+            : call{[](uv_timer_t* fired) { Callback::call(fired->data); }} {
+            uv_timer_init(&loop.raw, &handle);
+            handle.data = callback.object;
+        }
+
+        void start(Loop&, Nanos delay) {
+            uv_timer_start(&handle, call,
+                           std::chrono::ceil<std::chrono::milliseconds>(delay).count(), 0);
+        }
+        void start_from_now(Loop& loop, Nanos delay) {
+            uv_update_time(&loop.raw);
+            start(loop, delay);
+        }
+        void push_later(Loop& loop, Nanos delay) { start(loop, delay); }
+        void stop(Loop&) { uv_timer_stop(&handle); }
+
+        uv_timer_t handle{};
+        uv_timer_cb call;
+    };
+
+    struct Async {
+        template <typename Callback>
+        Async(Loop& loop, Callback callback) {
+            uv_async_init(&loop.raw, &handle,
+                          [](uv_async_t* fired) { Callback::call(fired->data); });
+            handle.data = callback.object;
+        }
+
+        void send(Loop&) { uv_async_send(&handle); }
+
+        uv_async_t handle{};
+    };
+};
+
+} // namespace
+} // namespace bench
+
+int main(int argc, char** argv) {
+    bench::serve(argc, argv, bench::run_workload<bench::Libuv>);
+}

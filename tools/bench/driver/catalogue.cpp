@@ -1,0 +1,127 @@
+#include "driver/catalogue.hpp"
+
+namespace bench {
+namespace {
+
+constexpr const char* floor_name = "epoll";
+
+const Goal no_slower{"libev", 1};
+const Goal near_the_floor{floor_name, 1 / 1.05};
+
+Goal at_most(double limit) {
+    return {.limit = limit};
+}
+
+Task slow(Task task) {
+    task.slow = true;
+    return task;
+}
+
+void add_timer_operations(std::vector<Row>& rows, const std::string& label, const Task& task) {
+    const std::string id = "timers." + label + ".";
+    const std::string title = label + " timers: ";
+    for (const char* operation : {"start", "restart", "stop", "expire"}) {
+        rows.push_back({id + operation, title + operation, task, operation, no_slower});
+    }
+    rows.push_back({id + "push", title + "push later", task, "push", no_slower});
+    rows.push_back({id + "mean", title + "geometric mean", task, "mean", {"libev", 2}});
+}
+
+} // namespace
+
+std::vector<Contestant> all_contestants() {
+    return {
+        {"evloom", "evloom", true},
+        {"libev", "libev"},
+        {"libev-drop-in", "libev", true, "libev.so.4"},
+        {"libevent", "libevent"},
+        {"libevent-drop-in", "libevent", true, "libevent_core-2.1.so.7"},
+        {"libuv", "libuv"},
+        {floor_name, "epoll"},
+    };
+}
+
+std::vector<Row> all_rows() {
+    const Task few_timers{"timer_operations", 1000};
+    const Task write_toggle{"write_toggle", 1000};
+    const Task async_send{"async_send", 10'000};
+    const Task chain{"chain", 1000};
+
+    std::vector<Row> rows;
+    add_timer_operations(rows, "1k", few_timers);
+    add_timer_operations(rows, "100k", {"timer_operations", 100'000});
+    add_timer_operations(rows, "1M", slow({"timer_operations", 1'000'000}));
+    // clang-format off
+    rows.insert(rows.end(), {
+        {"timers.clock", "1k timers: start, reading the real clock",
+         {"timer_start_from_now", 1000}, "time", {"libev"}},
+        {"timers.equal", "100k timers: expire, equal deadlines",
+         {"equal_deadlines", 100'000}, "time", no_slower},
+        {"timers.lone.stop", "lone timer: start, stop", {"lone_timer"}, "stop", no_slower},
+        {"timers.lone.fire", "lone timer: start, iterate, fire", {"lone_timer"}, "fire", no_slower},
+        {"pause", "longest iteration with 1M timers",
+         slow({"longest_pause", 1'000'000}), "time", at_most(1e6)},
+        {"lateness.median", "100 us timer: median lateness", {"lateness"}, "time", {"libev", 10}},
+        {"lateness.early", "100 us timer: early firings",
+         {"lateness"}, "early", at_most(0), Unit::count},
+        {"sleeping", "30k sleeping timers: CPU for a firing",
+         slow({"sleeping_timers", 30'000}), "time", no_slower},
+
+        {"write.toggle", "write interest on, fire, off", write_toggle, "time", {"libev", 5, 1}},
+        {"write.reply", "read, watch, write, stop",
+         {"write_reply", 100}, "time", {"libev", 1.25, 1}},
+        {"write.blocked", "write until EAGAIN, watch", {"write_blocked", 100}, "time", no_slower},
+        {"write.short", "short-lived connections", {"short_connections", 100}, "time", no_slower},
+
+        {"async", "one send among 10k async watchers", async_send, "time", {"libev", 10, 1}},
+        {"empty.epoll", "empty iteration, epoll", {"empty_iteration"}, "time", no_slower},
+        {"empty.io_uring", "empty iteration, io_uring",
+         {"empty_iteration", 1, "io_uring"}, "time", {"libevent", 2, {}, "epoll"}},
+
+        {"chain.epoll", "socketpair chain, epoll", chain, "time", near_the_floor},
+        {"chain.io_uring", "socketpair chain, io_uring",
+         {"chain", 1000, "io_uring"}, "time", {"libev", 1.2}},
+        {"chain.poll", "socketpair chain, poll", {"chain", 1000, "poll"}, "time", no_slower},
+        // Debian's libevent aborts on select with a descriptor above 1023.
+        {"chain.select", "socketpair chain, select", {"chain", 500, "select"}, "time", no_slower},
+        {"echo", "TCP echo on bare watchers", {"tcp_echo", 100}, "time", near_the_floor},
+
+        {"memory.timer", "bookkeeping for a timer",
+         {"timer_memory", 100'000}, "bytes", at_most(32), Unit::bytes},
+        {"memory.fd", "bookkeeping for a watched fd",
+         {"fd_memory", 10'000}, "bytes", at_most(64), Unit::bytes},
+        {"allocations.read", "allocations: read event",
+         chain, "time.allocations", at_most(0), Unit::count},
+        {"allocations.write", "allocations: write event",
+         write_toggle, "time.allocations", at_most(0), Unit::count},
+        {"allocations.timer", "allocations: timer started and fired",
+         {"lone_timer"}, "fire.allocations", at_most(0), Unit::count},
+        {"allocations.restart", "allocations: restart among 1k timers",
+         few_timers, "restart.allocations", {}, Unit::count},
+        {"allocations.async", "allocations: async event",
+         async_send, "time.allocations", at_most(0), Unit::count},
+    });
+    // clang-format on
+    return rows;
+}
+
+Goal goal_for(const Row& row, const Contestant& contestant) {
+    Goal goal = row.goal;
+    if (!contestant.drop_in.empty() && !goal.rival.empty() && goal.rival != floor_name) {
+        goal.rival = contestant.worker;
+        if (contestant.worker == "libevent") {
+            goal.factor = goal.libevent_factor.value_or(goal.factor);
+        }
+    }
+    return goal;
+}
+
+Task rival_task(const Row& row) {
+    Task task = row.task;
+    if (!row.goal.rival_backend.empty()) {
+        task.backend = row.goal.rival_backend;
+    }
+    return task;
+}
+
+} // namespace bench

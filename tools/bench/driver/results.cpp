@@ -1,0 +1,140 @@
+#include "driver/results.hpp"
+
+#include "protocol.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <sstream>
+#include <system_error>
+
+namespace bench {
+namespace {
+
+constexpr std::size_t smoke_size = 100;
+
+std::string worker_path(const Contestant& contestant, const Settings& settings) {
+    return settings.workers + "/evbench_" + contestant.worker;
+}
+
+struct Outcome {
+    int wait_status = 0;
+    std::string output;
+};
+
+Outcome run_worker(const Task& task, const Contestant& contestant, const Settings& settings) {
+    const std::size_t size =
+        settings.milliseconds == 0 ? std::min(task.size, smoke_size) : task.size;
+    // Paths travel in the environment, so that the shell never parses them.
+    setenv("EVBENCH_WORKER", worker_path(contestant, settings).c_str(), 1);
+    setenv("EVBENCH_DROP_INS", settings.drop_ins.c_str(), 1);
+    setenv("EVLOOM_BACKEND", task.backend.c_str(), 1);
+    std::ostringstream command;
+    if (!contestant.drop_in.empty()) {
+        command << R"(LD_LIBRARY_PATH="$EVBENCH_DROP_INS" )";
+    }
+    command << R"(exec "$EVBENCH_WORKER" )" << task.workload << ' ' << size << ' ' << task.backend
+            << ' ' << settings.milliseconds;
+
+    FILE* pipe = popen(command.str().c_str(), "r");
+    if (pipe == nullptr) {
+        throw std::system_error{errno, std::generic_category(), "cannot start a worker"};
+    }
+    Outcome outcome;
+    for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) {
+        outcome.output += static_cast<char>(letter);
+    }
+    outcome.wait_status = pclose(pipe);
+    return outcome;
+}
+
+bool is_rival(const Row& row, const Contestant& candidate, const std::vector<Contestant>& all) {
+    return std::ranges::any_of(all, [&](const Contestant& contestant) {
+        return contestant.ours && goal_for(row, contestant).rival == candidate.name;
+    });
+}
+
+} // namespace
+
+bool is_built(const Contestant& contestant, const Settings& settings) {
+    const std::string library = settings.drop_ins + "/" + contestant.drop_in;
+    return access(worker_path(contestant, settings).c_str(), X_OK) == 0 &&
+           (contestant.drop_in.empty() || access(library.c_str(), R_OK) == 0);
+}
+
+Results::Results(const std::vector<Row>& rows, const std::vector<Contestant>& contestants,
+                 const Settings& settings) {
+    for (const Row& row : rows) {
+        for (const Contestant& contestant : contestants) {
+            enter(row.task, contestant, contestant.ours);
+            if (is_rival(row, contestant, contestants)) {
+                enter(rival_task(row), contestant, true);
+            }
+        }
+    }
+    for (int round = 0; round < settings.rounds; ++round) {
+        std::cerr << "round " << round + 1 << " of " << settings.rounds << '\n';
+        for (Entry& entry : entries_) {
+            const bool due = !entry.task.slow || (entry.judged ? round % 2 == 0 : round == 0);
+            if (entry.available && due) {
+                sample(entry, settings);
+            }
+        }
+        // Nobody always runs first.
+        std::ranges::reverse(entries_);
+    }
+}
+
+void Results::enter(const Task& task, const Contestant& contestant, bool judged) {
+    for (Entry& entry : entries_) {
+        if (entry.task == task && entry.contestant.name == contestant.name) {
+            entry.judged |= judged;
+            return;
+        }
+    }
+    entries_.push_back({task, contestant, judged});
+}
+
+void Results::sample(Entry& entry, const Settings& settings) {
+    const auto [status, output] = run_worker(entry.task, entry.contestant, settings);
+    const std::string what =
+        entry.contestant.name + ", " + entry.task.workload + " on " + entry.task.backend;
+    if (WIFSIGNALED(status)) {
+        throw std::runtime_error{what + ": ended by signal " + std::to_string(WTERMSIG(status))};
+    }
+    if (WEXITSTATUS(status) == exit_unavailable) {
+        entry.available = false;
+        if (entry.judged) {
+            std::cerr << "skipped " << what << ": " << output;
+        }
+        return;
+    }
+    if (status != 0 || output.empty()) {
+        throw std::runtime_error{what + ": the worker failed"};
+    }
+    std::istringstream lines{output};
+    std::string metric;
+    for (double value = 0; lines >> metric >> value;) {
+        entry.samples[metric].push_back(value);
+    }
+}
+
+std::optional<double> Results::median(const Task& task, const std::string& contestant,
+                                      const std::string& metric) const {
+    for (const Entry& entry : entries_) {
+        if (entry.task == task && entry.contestant.name == contestant &&
+            entry.samples.contains(metric)) {
+            std::vector<double> values = entry.samples.at(metric);
+            std::sort(values.begin(), values.end());
+            return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace bench

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "driver/catalogue.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Settings {
+    int rounds = 5;
+    /// How long a worker repeats its work. Zero is a smoke run, on small sizes.
+    int milliseconds = 50;
+    /// The folders of the workers and of the drop-ins.
+    std::string workers;
+    std::string drop_ins;
+};
+
+/// Whether the contestant's worker, and its drop-in if it is one, were built.
+bool is_built(const Contestant& contestant, const Settings& settings);
+
+/// The figures of every contestant in every row.
+class Results {
+public:
+    /// Measures. The contestants take turns within each round, so that all meet the same drift of
+    /// the machine. Throws if a worker fails.
+    Results(const std::vector<Row>& rows, const std::vector<Contestant>& contestants,
+            const Settings& settings);
+
+    /// The median over the rounds; nothing if the contestant cannot do the task.
+    std::optional<double> median(const Task& task, const std::string& contestant,
+                                 const std::string& metric) const;
+
+private:
+    struct Entry {
+        Task task;
+        Contestant contestant;
+        /// Takes part in a goal.
+        bool judged = false;
+        bool available = true;
+        std::map<std::string, std::vector<double>> samples{};
+    };
+
+    void enter(const Task& task, const Contestant& contestant, bool judged);
+    static void sample(Entry& entry, const Settings& settings);
+
+    std::vector<Entry> entries_;
+};
+
+} // namespace bench

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace bench {
+
+/// Owns a descriptor.
+class Descriptor {
+public:
+    Descriptor() = default;
+    /// Takes the result of the system call named `call`, and throws if that failed.
+    Descriptor(int fd, const char* call);
+    Descriptor(Descriptor&& other) noexcept : fd_{std::exchange(other.fd_, -1)} {}
+    Descriptor& operator=(Descriptor&& other) noexcept {
+        std::swap(fd_, other.fd_);
+        return *this;
+    }
+    ~Descriptor();
+
+    int get() const { return fd_; }
+
+private:
+    int fd_ = -1;
+};
+
+/// The two non-blocking ends of a connection.
+struct Link {
+    Descriptor near;
+    Descriptor far;
+};
+
+Link socket_pair();
+/// Over the loopback interface, without Nagle's algorithm.
+Link tcp_pair();
+
+/// These move exactly `size` bytes, at most 4 KiB, with one system call, or throw.
+void send_bytes(int fd, std::size_t size);
+void receive_bytes(int fd, std::size_t size);
+
+/// Gives the socket the smallest send buffer that the kernel allows.
+void shrink_send_buffer(int fd);
+/// Writes until the socket would block, and returns how many bytes that took.
+std::size_t fill(int fd);
+/// Reads what fill() wrote at the other end.
+void drain(int fd, std::size_t size);
+
+} // namespace bench
