@@ -1,19 +1,21 @@
 #include "loader/linked_plugins.hpp"
 
-// The build defines EVLOOM_LINKED_PLUGINS as EVLOOM_PLUGIN(entry) for each renamed entry function.
-#ifndef EVLOOM_LINKED_PLUGINS
-#define EVLOOM_LINKED_PLUGINS
-#endif
-
+// The build generates linked_plugins.inc, with EVLOOM_PLUGIN(entry) for each entry function.
+#ifdef EVLOOM_LINK_PLUGINS
 #define EVLOOM_PLUGIN(entry) extern "C" const evloom_backend* entry();
-EVLOOM_LINKED_PLUGINS
+#include "linked_plugins.inc"
 #undef EVLOOM_PLUGIN
+#endif
 
 namespace evloom::loader {
 
 std::vector<const evloom_backend*> linked_plugins() {
+    return {
+#ifdef EVLOOM_LINK_PLUGINS
 #define EVLOOM_PLUGIN(entry) entry(),
-    return {EVLOOM_LINKED_PLUGINS};
+#include "linked_plugins.inc"
+#endif
+    };
 }
 
 } // namespace evloom::loader

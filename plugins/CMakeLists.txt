@@ -1,4 +1,7 @@
 add_custom_target(evloom_plugins)
+if(EVLOOM_LINK_PLUGINS)
+  cmake_language(DEFER CALL include ${PROJECT_SOURCE_DIR}/cmake/LinkPlugins.cmake)
+endif()
 
 # evloom_add_plugin(<name> SOURCES <file>... [LIBRARIES <library>...] [DIRECTORY <folder>])
 #
