@@ -1,0 +1,7 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+
+add_executable(evinfo isolation.cpp json_output.cpp main.cpp options.cpp survey.cpp text_output.cpp)
+target_include_directories(evinfo PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(evinfo PRIVATE evloom Boost::program_options nlohmann_json::nlohmann_json)
+add_dependencies(evinfo evloom_plugins)
+evloom_install_relocatable(evinfo ${CMAKE_INSTALL_BINDIR})

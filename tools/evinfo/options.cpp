@@ -1,0 +1,114 @@
+#include "tools/evinfo/options.hpp"
+
+#include "loader/wish_list.hpp"
+
+#include <boost/program_options.hpp>
+
+#include <filesystem>
+#include <ostream>
+
+namespace evloom::evinfo {
+namespace {
+
+namespace po = boost::program_options;
+
+using Texts = std::vector<std::string>;
+
+std::string capability_names() {
+    std::string text;
+    for (const std::string_view name : names_of(~Capabilities::none)) {
+        text.append(text.empty() ? "" : ", ").append(name);
+    }
+    return text;
+}
+
+Capabilities capability_named(std::string_view name) {
+    for (std::uint32_t bit = 1; bit != 0; bit <<= 1) {
+        const auto names = names_of(Capabilities{bit});
+        if (!names.empty() && loader::same_name(names.front(), name)) {
+            return Capabilities{bit};
+        }
+    }
+    throw UsageError{"unknown capability \"" + std::string{name} + "\"; the known ones are " +
+                     capability_names()};
+}
+
+po::options_description describe_options() {
+    po::options_description options{"Options", 80};
+    auto add = options.add_options();
+    add("backend,b", po::value<Texts>()->value_name("LIST"),
+        "choose from these names, such as io_uring,poll or auto,-epoll, and not from "
+        "EVLOOM_BACKEND");
+    add("require,r", po::value<Texts>()->value_name("LIST"),
+        ("choose only a backend with these capabilities: " + capability_names()).c_str());
+    add("plugin-path,p", po::value<Texts>()->value_name("FOLDERS"),
+        "search these folders, separated by colons, before EVLOOM_PLUGIN_PATH");
+    add("json,j", "print the report as JSON");
+    add("help,h", "print this help");
+    add("version", "print the version");
+    return options;
+}
+
+po::variables_map read_command_line(int argc, const char* const* argv) {
+    try {
+        const po::options_description options = describe_options();
+        // An abbreviation in a script would break as soon as another option starts the same way.
+        const int style =
+            po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+        const po::parsed_options parsed =
+            po::command_line_parser{argc, argv}.options(options).style(style).run();
+        if (const Texts stray = po::collect_unrecognized(parsed.options, po::include_positional);
+            !stray.empty()) {
+            throw UsageError{"unexpected argument \"" + stray.front() + "\""};
+        }
+        po::variables_map values;
+        po::store(parsed, values);
+        return values;
+    } catch (const po::error& error) {
+        throw UsageError{error.what()};
+    }
+}
+
+/// The items of an option that takes a list and may be repeated.
+Texts items_of(const po::variable_value& option, char separator) {
+    Texts items;
+    if (!option.empty()) {
+        for (const std::string& list : option.as<Texts>()) {
+            for (const std::string_view item : loader::split(list, separator)) {
+                items.emplace_back(item);
+            }
+        }
+    }
+    return items;
+}
+
+} // namespace
+
+Options parse_options(int argc, const char* const* argv) {
+    const po::variables_map values = read_command_line(argc, argv);
+    Options options{.json = values.contains("json")};
+    if (values.contains("help")) {
+        options.action = Options::Action::help;
+    } else if (values.contains("version")) {
+        options.action = Options::Action::version;
+    }
+    for (const std::string& name : items_of(values["backend"], ',')) {
+        options.wishes.backend.append(options.wishes.backend.empty() ? "" : ",").append(name);
+    }
+    for (const std::string& name : items_of(values["require"], ',')) {
+        options.wishes.required |= capability_named(name);
+    }
+    for (const std::string& folder : items_of(values["plugin-path"], ':')) {
+        options.wishes.plugin_path.push_back(std::filesystem::absolute(folder));
+    }
+    return options;
+}
+
+void print_help(std::ostream& out) {
+    out << "Usage: evinfo [OPTION]...\n"
+           "Tries every evloom backend, and shows which one a program would get and why.\n\n"
+        << describe_options()
+        << "\nExit status: 0 if a backend is chosen, 1 if none is, 2 for a wrong command line.\n";
+}
+
+} // namespace evloom::evinfo

@@ -1,0 +1,61 @@
+#include "tools/evinfo/survey.hpp"
+
+#include "loader/choice.hpp"
+#include "loader/discovery.hpp"
+#include "loader/environment.hpp"
+#include "loader/probe.hpp"
+#include "tools/evinfo/isolation.hpp"
+
+#include <algorithm>
+
+namespace evloom::evinfo {
+namespace {
+
+constexpr std::chrono::seconds probe_time_limit{5};
+
+Variable read_variable(const char* name, bool overridden) {
+    const std::string_view value = loader::trusted_variable(name);
+    if (value.empty()) {
+        return {name, std::nullopt};
+    }
+    return {name, std::string{value}, overridden};
+}
+
+} // namespace
+
+Survey take_survey(const Wishes& wishes) {
+    loader::Request request = loader::request_for(wishes);
+    const bool has_own_list = !wishes.backend.empty();
+    if (has_own_list) {
+        request.origin = "--backend";
+    }
+
+    // The first selection tells which plugins are shadowed, and need no trial.
+    BackendReport report =
+        loader::select(loader::discover(wishes.plugin_path, loader::Loading::everything), request);
+    for (Candidate& candidate : report.candidates) {
+        if (!is_usable(candidate)) {
+            continue;
+        }
+        const auto trial = [&] { return loader::probe(*candidate.table); };
+        if (auto failure = run_isolated(trial, probe_time_limit)) {
+            loader::mark_unusable(candidate, std::move(*failure));
+        }
+    }
+    report = loader::select(std::move(report), request);
+
+    std::ranges::stable_sort(report.candidates, {}, [](const Candidate& candidate) {
+        const bool no_plugin = candidate.table == nullptr && candidate.verdict != Verdict::absent;
+        return std::pair{no_plugin, -std::int64_t{candidate.rank}};
+    });
+    return {std::move(report),
+            {read_variable(loader::backend_variable, has_own_list),
+             read_variable(loader::plugin_path_variable, false)},
+            wishes.required};
+}
+
+bool is_usable(const Candidate& candidate) noexcept {
+    return !candidate.error && candidate.verdict != Verdict::shadowed;
+}
+
+} // namespace evloom::evinfo

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <evloom/backends.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace evloom::evinfo {
+
+struct Variable {
+    std::string name;
+    /// Nothing if it is unset or empty.
+    std::optional<std::string> value;
+    /// An option on the command line has taken its place.
+    bool overridden = false;
+};
+
+/// Everything that evinfo reports.
+struct Survey {
+    /// The candidates are ordered by rank, highest first; files that are no plugins come last.
+    BackendReport report;
+    std::vector<Variable> variables;
+    Capabilities required;
+};
+
+/// Loads and tries every backend, wished for or not, and then selects one.
+Survey take_survey(const Wishes& wishes);
+
+/// Whether a candidate of a survey works here and can be asked for by name.
+bool is_usable(const Candidate& candidate) noexcept;
+
+} // namespace evloom::evinfo

@@ -1,0 +1,119 @@
+#include "tools/evinfo/output.hpp"
+
+#include <evloom/version.hpp>
+
+#include <algorithm>
+#include <ostream>
+
+namespace evloom::evinfo {
+namespace {
+
+using Row = std::vector<std::string>;
+
+/// Keeps file names and variables from breaking the layout or driving the terminal.
+std::string printable(std::string text) {
+    std::ranges::replace_if(
+        text, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
+    return text;
+}
+
+/// The last cell of a row may be of any length.
+void print_table(std::ostream& out, const std::vector<Row>& rows) {
+    std::vector<std::size_t> widths;
+    for (const Row& row : rows) {
+        widths.resize(std::max(widths.size(), row.size()));
+        for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+            widths[column] = std::max(widths[column], row[column].size());
+        }
+    }
+    out << '\n';
+    for (const Row& row : rows) {
+        for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+            out << printable(row[column])
+                << std::string(widths[column] - row[column].size() + 2, ' ');
+        }
+        out << printable(row.back()) << '\n';
+    }
+}
+
+std::string describe(Capabilities capabilities) {
+    std::string text;
+    for (const std::string_view name : names_of(capabilities)) {
+        text.append(text.empty() ? "" : ", ").append(name);
+    }
+    return text.empty() ? "none" : text;
+}
+
+std::string describe(std::chrono::nanoseconds resolution) {
+    auto count = resolution.count();
+    for (const char* unit : {" ns", " us", " ms"}) {
+        if (count == 0 || count % 1000 != 0) {
+            return std::to_string(count) + unit;
+        }
+        count /= 1000;
+    }
+    return std::to_string(count) + " s";
+}
+
+std::vector<Row> verdicts(const BackendReport& report) {
+    std::vector<Row> rows{{"BACKEND", "RANK", "USABLE", "REASON"}};
+    for (const Candidate& candidate : report.candidates) {
+        const bool ranked = candidate.table != nullptr || candidate.verdict == Verdict::absent;
+        rows.push_back(
+            {candidate.name, ranked ? std::to_string(candidate.rank) : "-",
+             is_usable(candidate) ? "yes" : "no",
+             (candidate.verdict == Verdict::selected ? "selected: " : "") + candidate.reason});
+    }
+    return rows;
+}
+
+std::vector<Row> abilities(const BackendReport& report) {
+    std::vector<Row> rows{{"BACKEND", "RESOLUTION", "CAPABILITIES"}};
+    for (const Candidate& candidate : report.candidates) {
+        if (candidate.table != nullptr) {
+            rows.push_back(
+                {candidate.name, describe(candidate.resolution), describe(candidate.capabilities)});
+        }
+    }
+    return rows;
+}
+
+std::vector<Row> files(const BackendReport& report) {
+    std::vector<Row> rows{{"BACKEND", "FILE"}};
+    for (const Candidate& candidate : report.candidates) {
+        if (candidate.verdict != Verdict::absent) {
+            rows.push_back({candidate.name, candidate.path});
+        }
+    }
+    return rows;
+}
+
+std::vector<Row> settings(const Survey& survey) {
+    std::vector<Row> rows;
+    for (const Variable& variable : survey.variables) {
+        rows.push_back({variable.name, variable.value.value_or("(unset)") +
+                                           (variable.overridden ? " (overridden)" : "")});
+    }
+    rows.push_back({"Required", describe(survey.required)});
+    for (const PluginFolder& folder : survey.report.folders) {
+        rows.push_back({"Plugin folder",
+                        folder.path + (folder.problem.empty() ? "" : " (" + folder.problem + ")")});
+    }
+    return rows;
+}
+
+} // namespace
+
+void print_text(std::ostream& out, const Survey& survey) {
+    const Candidate* selected = survey.report.selected();
+    out << "evloom " << version << " selects "
+        << (selected != nullptr ? selected->name : "no backend") << '\n';
+    for (const auto& table : {verdicts, abilities, files}) {
+        if (const std::vector<Row> rows = table(survey.report); rows.size() > 1) {
+            print_table(out, rows);
+        }
+    }
+    print_table(out, settings(survey));
+}
+
+} // namespace evloom::evinfo
