@@ -1,0 +1,191 @@
+#include "tests/loader/mentions.hpp"
+#include "tests/loader/sandbox.hpp"
+#include "tests/loader/toys.hpp"
+#include "tests/support/forked_child.hpp"
+#include "tests/support/process.hpp"
+
+#include <evloom/version.hpp>
+
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <cstdio>
+
+namespace evloom::test {
+namespace {
+
+using Json = nlohmann::json;
+
+Outcome evinfo(Command command, const std::string& program = EVLOOM_EVINFO) {
+    command.arguments.insert(command.arguments.begin(), program);
+    command.environment.try_emplace("EVLOOM_BACKEND");
+    command.environment.try_emplace("EVLOOM_PLUGIN_PATH");
+    return run_program(command);
+}
+
+Json report_of(Command command, int status = 0, const std::string& program = EVLOOM_EVINFO) {
+    command.arguments.emplace_back("--json");
+    const Outcome outcome = evinfo(command, program);
+    EXPECT_EQ(outcome.status, status) << outcome;
+    return Json::parse(outcome.out);
+}
+
+Json backend(const Json& report, const std::string& name) {
+    for (const Json& entry : report.at("backends")) {
+        if (entry.at("name") == name) {
+            return entry;
+        }
+    }
+    throw std::runtime_error{name + " is not in " + report.dump()};
+}
+
+std::string text(const Json& object, const char* key) {
+    return object.at(key).get<std::string>();
+}
+
+/// With each run of spaces as one.
+std::string squeezed(std::string table) {
+    const auto both_spaces = [](char left, char right) { return left == ' ' && right == ' '; };
+    table.erase(std::unique(table.begin(), table.end(), both_spaces), table.end());
+    return table;
+}
+
+TEST(Evinfo, PrintsEveryCandidateAndTheVariables) {
+    const TempFolder folder;
+    const std::string toy = add_toy(folder, "toy");
+    folder.write("bad\n.so", "");
+    const Outcome outcome =
+        evinfo({{}, {{"EVLOOM_BACKEND", "-epoll"}, {"EVLOOM_PLUGIN_PATH", folder.path()}}});
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(outcome.err, "");
+    for (const std::string& line : std::vector<std::string>{
+             "selects poll\n", "\nepoll 50 yes excluded by EVLOOM_BACKEND\n",
+             "\npoll 30 yes selected", "\ntoy 1 yes less preferred\n", "\ntoy 1 ms none\n",
+             "\ntoy " + toy + "\n", "\nbad? - no the file is empty\n", "embeddable, edge-triggered",
+             "\nEVLOOM_BACKEND -epoll\n", "\nEVLOOM_PLUGIN_PATH " + folder.path() + "\n"}) {
+        EXPECT_TRUE(mentions(squeezed(outcome.out), line));
+    }
+}
+
+TEST(Evinfo, JsonDescribesEachBackend) {
+    const Json report = report_of({});
+    EXPECT_EQ(text(report, "selected"), "epoll");
+    EXPECT_TRUE(report.at("error").is_null());
+    const Json epoll = backend(report, "epoll");
+    EXPECT_TRUE(text(epoll, "path").starts_with('/'));
+    EXPECT_EQ(epoll.at("usable").dump(), "true");
+    EXPECT_EQ(epoll.at("rank").dump(), "50");
+    EXPECT_TRUE(mentions(epoll.at("capabilities").dump(), "\"embeddable\""));
+    EXPECT_EQ(backend(report, "select").at("usable").dump(), "true");
+    EXPECT_EQ(backend(report, "select").at("capabilities").dump(), "[]");
+}
+
+TEST(Evinfo, ListsKqueueAsNotAvailableHere) {
+    const Json kqueue = backend(report_of({}), "kqueue");
+    if (!kqueue.at("path").is_null()) {
+        GTEST_SKIP() << "there is a kqueue plugin";
+    }
+    EXPECT_EQ(kqueue.at("usable").dump(), "false");
+    EXPECT_TRUE(mentions(text(kqueue, "reason"), "not available here: Linux has no kqueue"));
+}
+
+TEST(Evinfo, JsonIsValidWhateverBytesItIsGiven) {
+    const TempFolder folder;
+    const std::string odd = "\"\\\n\x01\xff\xc3";
+    folder.write(odd + "/" + odd + ".so", "junk");
+    const Json report =
+        report_of({{}, {{"EVLOOM_BACKEND", "x" + odd}, {"EVLOOM_PLUGIN_PATH", folder / odd}}}, 1);
+    EXPECT_TRUE(report.at("selected").is_null());
+    EXPECT_EQ(text(report.at("variables"), "EVLOOM_BACKEND"), "x\"\\\n\x01\uFFFD\uFFFD");
+}
+
+TEST(Evinfo, TheBackendOptionBeatsTheVariable) {
+    const Outcome outcome = evinfo({{"--backend", "Select"}, {{"EVLOOM_BACKEND", "poll"}}});
+    EXPECT_TRUE(mentions(outcome.out, "selects select\n"));
+    EXPECT_TRUE(mentions(outcome.out, "poll (overridden)"));
+    EXPECT_EQ(text(report_of({{"--backend", "-epoll"}}), "selected"), "poll");
+    EXPECT_EQ(text(report_of({{"--backend=-epoll", "-b", "-poll,-io-uring,-kqueue"}}), "selected"),
+              "select");
+}
+
+TEST(Evinfo, RequiresCapabilities) {
+    const Json report = report_of({{"-b", "poll,epoll", "--require", "Edge_Triggered, scalable"}});
+    EXPECT_EQ(text(report, "selected"), "epoll");
+    EXPECT_EQ(text(backend(report, "poll"), "verdict"), "lacks_capability");
+}
+
+TEST(Evinfo, TakesARelativePluginFolder) {
+    const TempFolder folder;
+    folder.write("mine/toy.so", toy_bytes("toy"));
+    const Json report = report_of({{"--plugin-path", "mine", "-b", "toy"}, {}, folder.path()});
+    EXPECT_EQ(text(backend(report, "toy"), "path"), folder / "mine/toy.so");
+}
+
+TEST(Evinfo, ExitsWithOneAndTheReasonIfNoneIsChosen) {
+    const Outcome outcome = evinfo({{"--backend", "select", "--require", "embeddable"}});
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_TRUE(mentions(outcome.out, "selects no backend"));
+    EXPECT_TRUE(mentions(outcome.err, "select: lacks a required capability: embeddable"));
+    EXPECT_TRUE(mentions(text(report_of({{"-b", "typo"}}, 1), "error"), "unknown backend"));
+}
+
+TEST(Evinfo, ExitsWithTwoOnMisuse) {
+    for (const auto& [argument, complaint] : {std::pair{"--frob", "--frob"},
+                                              {"epoll", "unexpected argument \"epoll\""},
+                                              {"--backend", "missing"},
+                                              {"--require=speed", "known ones are embeddable"}}) {
+        const Outcome outcome = evinfo({{argument}});
+        EXPECT_EQ(outcome.status, 2) << argument;
+        EXPECT_EQ(outcome.out, "");
+        EXPECT_TRUE(mentions(outcome.err, complaint));
+    }
+}
+
+TEST(Evinfo, PrintsHelpAndVersion) {
+    const Outcome help = evinfo({{"--help"}});
+    EXPECT_EQ(help.status, 0);
+    EXPECT_TRUE(mentions(help.out, "--plugin-path"));
+    const Outcome named = evinfo({{"--version"}});
+    EXPECT_EQ(named.status, 0);
+    EXPECT_TRUE(mentions(named.out, version));
+}
+
+TEST(Evinfo, FailsIfItsOutputIsLost) {
+    EXPECT_EQ(run_program({{"sh", "-c", "\"$0\" --version >/dev/full", EVLOOM_EVINFO}}).status, 1);
+}
+
+TEST(Evinfo, SurvivesAPluginThatPrintsAndCrashes) {
+    const TempFolder folder;
+    add_toy(folder, "crashing");
+    const Json report = report_of({{"-p", folder.path(), "-b", "toy,poll"}});
+    EXPECT_EQ(text(report, "selected"), "poll");
+    EXPECT_TRUE(mentions(text(backend(report, "toy"), "reason"), "it crashes"));
+}
+
+TEST(Evinfo, SurvivesASandboxThatKillsOnIoUring) {
+    if (!EVLOOM_HAS_IO_URING) {
+        GTEST_SKIP() << "the io_uring plugin was not built";
+    }
+    EXPECT_TRUE(passes_in_child([] {
+        filter_calls(SCMP_ACT_KILL_PROCESS, {"io_uring_setup"});
+        const Json report = report_of({});
+        EXPECT_EQ(text(report, "selected"), "epoll");
+        EXPECT_TRUE(mentions(text(backend(report, "io_uring"), "reason"), "SIGSYS"));
+    }));
+}
+
+TEST(Evinfo, WorksInAnInstalledTreeThatWasMoved) {
+    const TempFolder folder;
+    for (const std::string part : {"/loader", "/plugins", "/tools/evinfo"}) {
+        const Outcome outcome = run_program(
+            {{EVLOOM_CMAKE, "--install", EVLOOM_BUILD_DIR + part, "--prefix", folder / "before"},
+             {{"DESTDIR", std::nullopt}}});
+        ASSERT_EQ(outcome.status, 0) << outcome;
+    }
+    ASSERT_EQ(std::rename((folder / "before").c_str(), (folder / "after").c_str()), 0);
+    const Json report = report_of({}, 0, folder / "after/bin/evinfo");
+    EXPECT_TRUE(text(backend(report, "epoll"), "path").starts_with(folder / "after/"));
+}
+
+} // namespace
+} // namespace evloom::test
