@@ -244,7 +244,7 @@ TEST_F(Library, ContainsNoBackend) {
     EXPECT_TRUE(mentions(outcome.err, "no usable backend"));
     EXPECT_TRUE(mentions(outcome.err, tree / "lib/evloom/backends"));
 
-    const std::string imports = run_program({{EVLOOM_NM, "-Du", copy}}).out;
+    const std::string imports = run_program({{"nm", "-Du", copy}}).out;
     EXPECT_TRUE(mentions(imports, " dlopen"));
     for (const char* call : {" epoll_", " io_uring", " select@", " pselect", " kevent"}) {
         EXPECT_FALSE(mentions(imports, call));
@@ -266,7 +266,7 @@ TEST_F(Library, FindsItsPluginsThroughALink) {
 }
 
 TEST_F(Library, NeedsOnlyTheRuntimesAndIsNeverUnloaded) {
-    const std::string dynamic = run_program({{EVLOOM_READELF, "-d", copy}}).out;
+    const std::string dynamic = run_program({{"readelf", "-d", copy}}).out;
     EXPECT_TRUE(mentions(dynamic, "NODELETE"));
     for (const std::string_view line : loader::split(dynamic, '\n')) {
         bool allowed = !mentions(line, "NEEDED");
@@ -279,8 +279,7 @@ TEST_F(Library, NeedsOnlyTheRuntimesAndIsNeverUnloaded) {
 }
 
 TEST(Exports, AreTheApiAndThePrivateNode) {
-    const std::string symbols =
-        run_program({{EVLOOM_NM, "-DC", "--defined-only", EVLOOM_LIBRARY}}).out;
+    const std::string symbols = run_program({{"nm", "-DC", "--defined-only", EVLOOM_LIBRARY}}).out;
     EXPECT_TRUE(mentions(symbols, "typeinfo for evloom::BackendError@@EVLOOM_0"));
     for (std::string_view symbol : loader::split(symbols, '\n')) {
         symbol.remove_prefix(symbol.find(' ') + 3);
