@@ -19,6 +19,7 @@ function(evloom_add_test name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(core)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_subdirectory(plugins)
   add_subdirectory(loader)
