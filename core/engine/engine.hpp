@@ -278,7 +278,7 @@ private:
     void invoke_if_pending();
     bool look_for_events(bool may_block, std::size_t pending_before);
     Nanos time_to_wait() noexcept;
-    Nanos time_to_wake() noexcept;
+    Nanos time_to_wake(TimerQueue::Timing timing) noexcept;
     int wait(Nanos timeout, const evloom_ready** ready);
     bool collect_wake_ups() noexcept;
     void collect_timers() noexcept;

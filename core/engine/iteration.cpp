@@ -146,15 +146,16 @@ bool Engine::look_for_events(bool may_block, std::size_t pending_before) {
     return !may_block || woken || result == -EINTR || pending_.size() != pending_before;
 }
 
-Nanos Engine::time_to_wake() noexcept {
-    const Nanos wake = timers_.next_wake();
-    return std::min(wake == never ? never : minus(wake, timer_now()), periodics_.time_to_wake());
+Nanos Engine::time_to_wake(TimerQueue::Timing timing) noexcept {
+    const Nanos wake = timers_.next_wake(timing);
+    return std::min(wake == never ? never : minus(wake, timer_now()),
+                    periodics_.time_to_wake(timing));
 }
 
 // Negative for no limit.
 Nanos Engine::time_to_wait() noexcept {
     book_time(counters_.working);
-    const Nanos left = time_to_wake();
+    const Nanos left = time_to_wake(TimerQueue::Timing::batched);
     if (left == never) {
         return -1;
     }

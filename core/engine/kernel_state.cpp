@@ -163,7 +163,7 @@ Nanos Engine::idle_time() noexcept {
     }
     clock_.update();
     timers_.tidy();
-    return std::max<Nanos>(time_to_wake(), 0);
+    return std::max<Nanos>(time_to_wake(TimerQueue::Timing::exact), 0);
 }
 
 // Between two steps the loop counts as asleep, so whatever brings new work rings the waker.

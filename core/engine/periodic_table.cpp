@@ -74,11 +74,11 @@ void PeriodicTable::finish(Head& watcher) noexcept {
     }
 }
 
-Nanos PeriodicTable::time_to_wake() noexcept {
+Nanos PeriodicTable::time_to_wake(TimerQueue::Timing timing) noexcept {
     if (empty()) {
         return never;
     }
-    const Nanos left = minus(queue_.next_wake(), engine_.clock().wall_now());
+    const Nanos left = minus(queue_.next_wake(timing), engine_.clock().wall_now());
     if (engine_.clock().step()) {
         return 0;
     }

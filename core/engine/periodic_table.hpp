@@ -23,7 +23,7 @@ public:
     void reschedule(Nanos keep_until) noexcept;
 
     /// How long the loop may sleep before collect().
-    Nanos time_to_wake() noexcept;
+    Nanos time_to_wake(TimerQueue::Timing timing) noexcept;
 
     void close_descriptor() noexcept { step_notice_.close(); }
     /// Does nothing if it is open or not needed.

@@ -86,14 +86,15 @@ Nanos TimerQueue::tolerance() const noexcept {
     return millisecond;
 }
 
-Nanos TimerQueue::next_wake() const noexcept {
+Nanos TimerQueue::next_wake(Timing timing) const noexcept {
     if (empty()) {
         return never;
     }
     Nanos wake = std::min(heap_.earliest(), wheel_.earliest());
     // A wake-up costs far more than a callback. So a timer that follows hard on the last one waits
     // for company, while one that stands alone is exact.
-    if (const Nanos slack = tolerance(); wake < plus(last_fired_, slack)) {
+    if (const Nanos slack = timing == Timing::batched ? tolerance() : 0;
+        wake < plus(last_fired_, slack)) {
         wake = plus(wake, slack);
     }
     return size_ > few_timers ? std::min(wake, wheel_.next_ripening()) : wake;

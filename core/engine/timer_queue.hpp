@@ -16,6 +16,7 @@ namespace evloom::core {
 class EVLOOM_API TimerQueue {
 public:
     enum class Order : bool { earliest_first, latest_first };
+    enum class Timing : bool { exact, batched };
 
     explicit TimerQueue(std::pmr::memory_resource* memory) noexcept;
 
@@ -82,8 +83,8 @@ public:
     }
 
     /// When take_due() should be called next. That can be before any timer is due, to file them
-    /// anew, and up to 1 ms after, to fire them in batches.
-    Nanos next_wake() const noexcept;
+    /// anew; and with Timing::batched up to 1 ms after, to fire them together.
+    Nanos next_wake(Timing timing) const noexcept;
 
     /// Keeps next_wake() from being early for timers that have been stopped or moved, as far as
     /// that is cheap.
