@@ -79,8 +79,10 @@ void ChildTable::listen(Record& record) {
     if (!record.exit_notice) {
         add_signal_user();
         record.by_signal = true;
-        // The signal may have come already.
+        // The signal may have come already. A run makes that look before its first iteration,
+        // which must then not block as if nothing had happened.
         look_again();
+        engine_.waker()->notify(Waker::other);
     }
 }
 
