@@ -3,7 +3,9 @@
 #include <evloom/periodic.hpp>
 #include <evloom/timer.hpp>
 
+#include <array>
 #include <cerrno>
+#include <cstdio>
 
 namespace evloom::core {
 
@@ -22,12 +24,18 @@ void NativeEngine::close() noexcept {
 }
 
 void NativeEngine::invoke_cleanup_watchers_safely() noexcept {
+    constexpr const char* what_happened = "a callback threw while the loop was being destroyed";
     deferred_ = nullptr;
     for (bool first = true; first || !pending().empty(); first = false) {
         try {
             first ? invoke_cleanup_watchers() : dispatch();
+        } catch (const std::exception& error) {
+            // Formatted in place, because nothing may throw here.
+            std::array<char, 256> message{};
+            std::snprintf(message.data(), message.size(), "%s: %s", what_happened, error.what());
+            log(message.data());
         } catch (...) {
-            log("a callback threw while the loop was being destroyed");
+            log(what_happened);
         }
     }
 }
