@@ -1,8 +1,10 @@
 evloom_add_test(core_test LABELS core SOURCES
+  deadline_models_test.cpp
   descriptor_hazards_test.cpp
   io_test.cpp
   lifetime_test.cpp
   outside_events_test.cpp
-  queue_models_test.cpp
+  own_resources_test.cpp
+  pending_model_test.cpp
   run_test.cpp
   time_test.cpp)

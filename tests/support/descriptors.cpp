@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -42,6 +43,21 @@ Pipe::Pipe() {
     checked(pipe(ends.data()), "pipe");
     reader = adopt(ends[0]);
     writer = adopt(ends[1]);
+}
+
+Fd duplicate(const Fd& fd, int lowest) {
+    return Fd{checked(fcntl(fd.get(), F_DUPFD_CLOEXEC, lowest), "fcntl")};
+}
+
+void reuse(const Fd& number, const Fd& file) {
+    checked(dup2(file.get(), number.get()), "dup2");
+}
+
+bool set_descriptor_limit(std::size_t count) {
+    rlimit limit{};
+    checked(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+    limit.rlim_cur = count;
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
 void put(const Fd& fd, std::string_view bytes) {

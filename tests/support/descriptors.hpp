@@ -45,6 +45,13 @@ struct Pipe {
     Fd writer;
 };
 
+/// A close-on-exec copy on the first free number from `lowest` on.
+Fd duplicate(const Fd& fd, int lowest = 0);
+/// Closes the file behind `number`, and puts the other one there.
+void reuse(const Fd& number, const Fd& file);
+/// Sets how many descriptors the process may have. False if the hard limit is lower.
+bool set_descriptor_limit(std::size_t count);
+
 /// Writes all of `bytes` in one call, or throws.
 void put(const Fd& fd, std::string_view bytes = "x");
 /// Reads until the end of the file, or until a read would block.

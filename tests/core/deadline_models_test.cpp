@@ -1,7 +1,6 @@
-// Seeded random use of the timer, periodic and pending queues, held to simple models.
+// Seeded random use of the timer and periodic queues, held to simple models.
 
-#include "tests/support/backends.hpp"
-#include "tests/support/driving.hpp"
+#include "tests/core/seeded.hpp"
 #include "tests/support/failing_memory.hpp"
 #include "tests/support/fake_clock.hpp"
 
@@ -10,7 +9,6 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <random>
 
 namespace evloom::test {
 namespace {
@@ -19,25 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr Duration century = 24h * 36500;
 
-class Random {
-public:
-    explicit Random(const std::string& seed) {
-        std::seed_seq sequence(seed.begin(), seed.end());
-        engine_.seed(sequence);
-    }
-
-    int below(std::size_t limit) { return static_cast<int>(engine_() % limit); }
-    bool one_in(std::size_t count) { return below(count) == 0; }
-
-    /// Below 2^bits ns, with every order of magnitude as likely as any other.
-    Duration length(int bits) { return Duration{engine_() >> (63 - below(bits))}; }
-
-private:
-    std::mt19937_64 engine_;
-};
-
 TimePoint saturating_sum(TimePoint time, Duration length) {
-    return length > TimePoint::max() - time ? TimePoint::max() : time + length;
+    return length > 0ns && time > TimePoint::max() - length ? TimePoint::max() : time + length;
 }
 
 /// The first of `origin` plus a whole number of intervals that is later than `now`.
@@ -73,7 +54,7 @@ public:
 
     void run() {
         for (int round = 0; round < scenario_.rounds && !testing::Test::HasFailure(); ++round) {
-            SCOPED_TRACE(round);
+            SCOPED_TRACE("round " + std::to_string(round));
             for (int i = random_.below(2 * scenario_.changes_per_round); i > 0; --i) {
                 change(random_.below(timers_.size()));
             }
@@ -85,6 +66,9 @@ public:
             if (round % (1 + scenario_.timers / 1000) == 0) {
                 loop_.verify();
             }
+        }
+        if (testing::Test::HasFailure()) {
+            return;
         }
         iterate(century / 2);
         loop_.verify();
@@ -103,10 +87,12 @@ private:
     };
 
     Duration pick(int bits) { return random_.length(bits) / scenario_.grain * scenario_.grain; }
-    Duration pick_delay() { return pick(scenario_.delay_bits) * (random_.one_in(16) ? -1 : 1); }
-    Duration pick_repeat() {
-        return random_.one_in(4) ? pick(std::min(scenario_.delay_bits, 60)) : 0ns;
+    /// At most 36 years, so that the model's own sums cannot overflow.
+    Duration pick_short() { return pick(std::min(scenario_.delay_bits, 60)); }
+    Duration pick_delay() {
+        return random_.one_in(16) ? -pick_short() : pick(scenario_.delay_bits);
     }
+    Duration pick_repeat() { return random_.one_in(4) ? pick_short() : 0ns; }
 
     /// Often right up to a deadline or just short of it, and never so far that a clock overflows.
     Duration next_step() {
@@ -263,23 +249,14 @@ private:
     int firings_ = 0;
 };
 
-/// The queues do not depend on the backend, so each backend tries seeds of its own.
-class Seeded : public BackendTest {
+class Timers : public Seeded {
 protected:
-    static void for_seeds(int count, const std::function<void(const std::string&)>& trial) {
-        for (int i = 0; i < count && !HasFailure(); ++i) {
-            const std::string seed = GetParam().name + std::to_string(i);
-            SCOPED_TRACE("seed " + seed);
-            trial(seed);
-        }
-    }
-
     static void check_timers(int seeds, const Scenario& scenario) {
         for_seeds(seeds, [&](const auto& seed) { TimerModel{GetParam(), scenario, seed}.run(); });
     }
 };
 
-EVLOOM_BACKEND_SUITE(TimerModelTest, Seeded);
+EVLOOM_BACKEND_SUITE(TimerModelTest, Timers);
 
 TEST_P(TimerModelTest, HoldsForAFewTimersAtEveryScale) {
     for (const int timers : {1, 2, 9, 70}) {
@@ -320,7 +297,7 @@ public:
 
     void run() {
         for (int round = 0; round < 400 && !testing::Test::HasFailure(); ++round) {
-            SCOPED_TRACE(round);
+            SCOPED_TRACE("round " + std::to_string(round));
             for (int i = random_.below(4); i > 0; --i) {
                 change(random_.below(periodics_.size()));
             }
@@ -406,131 +383,6 @@ EVLOOM_BACKEND_SUITE(PeriodicModelTest, Seeded);
 
 TEST_P(PeriodicModelTest, HoldsWhileTheWallClockRunsAndIsSetBack) {
     for_seeds(3, [](const std::string& seed) { PeriodicModel{GetParam(), seed}.run(); });
-}
-
-/// Real watchers beside one list of pending events, oldest first.
-class PendingModel {
-public:
-    PendingModel(const Backend& backend, int watchers, const std::string& seed)
-        : random_{seed}, loop_{open_loop(backend.wishes())}, watchers_(watchers) {
-        for (int id = 0; id < watchers; ++id) {
-            create(id);
-        }
-    }
-
-    void run() {
-        for (int round = 0; round < 40 && !testing::Test::HasFailure(); ++round) {
-            SCOPED_TRACE(round);
-            for (int i = random_.below(4 * watchers_.size()); i > 0; --i) {
-                change();
-            }
-            loop_.verify();
-            try {
-                invoke();
-                EXPECT_TRUE(queue_.empty());
-            } catch (const Interruption&) {
-                EXPECT_EQ(loop_.pending_count(), queue_.size());
-            }
-            loop_.verify();
-        }
-    }
-
-private:
-    struct Interruption : std::exception {};
-
-    struct Entry {
-        int id;
-        int priority;
-        Events events;
-    };
-
-    void create(int id) {
-        watchers_[id] =
-            std::make_unique<Async>(loop_, [this, id](Events events) { called(id, events); });
-    }
-
-    void invoke() {
-        random_.one_in(2) ? loop_.invoke_pending() : static_cast<void>(loop_.run_nowait());
-    }
-
-    Events remove(int id) {
-        const auto entry = std::ranges::find(queue_, id, &Entry::id);
-        if (entry == queue_.end()) {
-            return Events::none;
-        }
-        const Events events = entry->events;
-        queue_.erase(entry);
-        return events;
-    }
-
-    void feed(int id) {
-        const auto events = static_cast<Events>(0x100 << random_.below(12));
-        const auto entry = std::ranges::find(queue_, id, &Entry::id);
-        ASSERT_EQ(watchers_[id]->pending(), entry != queue_.end());
-        watchers_[id]->feed(events);
-        if (entry != queue_.end()) {
-            entry->events |= events;
-        } else {
-            queue_.push_back({id, watchers_[id]->priority(), events});
-        }
-    }
-
-    void change() {
-        const int id = random_.below(watchers_.size());
-        switch (random_.below(12)) {
-        case 0:
-            EXPECT_EQ(watchers_[id]->clear_pending(), remove(id));
-            break;
-        case 1:
-            watchers_[id]->stop();
-            remove(id);
-            break;
-        case 2:
-            create(id);
-            remove(id);
-            break;
-        case 3:
-            watchers_[id]->start();
-            break;
-        case 4:
-        case 5:
-            watchers_[id]->set_priority(random_.below(5) - 2);
-            break;
-        default:
-            feed(id);
-        }
-        ASSERT_EQ(loop_.pending_count(), queue_.size());
-    }
-
-    void called(int id, Events events) {
-        if (testing::Test::HasFailure()) {
-            return;
-        }
-        ASSERT_FALSE(queue_.empty());
-        ASSERT_EQ(id, std::ranges::max_element(queue_, {}, &Entry::priority)->id);
-        ASSERT_EQ(events, remove(id));
-        for (int i = random_.below(4); i > 0; --i) {
-            change();
-        }
-        if (random_.one_in(50)) {
-            invoke();
-        } else if (random_.one_in(10 * watchers_.size())) {
-            throw Interruption{};
-        }
-    }
-
-    Random random_;
-    Loop loop_;
-    std::vector<std::unique_ptr<Async>> watchers_;
-    std::vector<Entry> queue_;
-};
-
-EVLOOM_BACKEND_SUITE(PendingModelTest, Seeded);
-
-TEST_P(PendingModelTest, CallsByPriorityAndThenInTheOrderOfFeeding) {
-    for (const int watchers : {1, 3, 20, 100}) {
-        for_seeds(2, [&](const auto& seed) { PendingModel{GetParam(), watchers, seed}.run(); });
-    }
 }
 
 } // namespace
