@@ -277,7 +277,7 @@ TEST_P(TimerModelTest, HoldsForMassesOfEqualDeadlines) {
 }
 
 TEST_P(TimerModelTest, HoldsForFiftyThousandTimers) {
-    check_timers(1, {50'000, 20, 500, 52, 40});
+    check_timers(1, {50'000, 8, 1000, 52, 40});
 }
 
 TEST_P(TimerModelTest, HoldsWhenMemoryRunsOutDuringRuns) {

@@ -193,7 +193,7 @@ TEST_P(ShortageTest, OpeningWithoutDescriptorsFailsCleanly) {
 }
 
 TEST_P(ShortageTest, AnOpenLoopStaysUsableWithoutDescriptors) {
-    EXPECT_TRUE(passes_in_child([] {
+    const auto body = [] {
         const TempFolder folder;
         const Process quitter{[] { return 0; }, 60s};
         Loop loop = open();
@@ -210,7 +210,8 @@ TEST_P(ShortageTest, AnOpenLoopStaysUsableWithoutDescriptors) {
         hoard.clear();
         child->start(quitter.pid());
         EXPECT_EQ(next_calls(loop, child), Calls{Events::child});
-    }));
+    };
+    EXPECT_TRUE(passes_in_child(body));
 }
 
 TEST_P(ShortageTest, OpeningWithoutMemoryFailsCleanly) {
