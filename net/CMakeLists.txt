@@ -1,0 +1,34 @@
+# evloom_add_net_library(name DESCRIPTION text REQUIRES package SOURCES file...)
+#
+# Builds libevloom_NAME as the target evloom::NAME, and installs it with a pkg-config file,
+# evloom-NAME.pc, that requires `package`.
+function(evloom_add_net_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DESCRIPTION;REQUIRES" "SOURCES")
+  set(target evloom_${name})
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  add_library(${target} SHARED ${arg_SOURCES})
+  add_library(evloom::${name} ALIAS ${target})
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${here}/include>
+    PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC evloom::evloom)
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+    INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  evloom_limit_exports(${target} ${PROJECT_SOURCE_DIR}/loader/exports.map)
+  if(NOT APPLE)
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
+    target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+  endif()
+  install(TARGETS ${target} EXPORT evloom)
+
+  configure_file(${here}/library.pc.in evloom-${name}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/evloom-${name}.pc
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+evloom_add_net_library(net
+  DESCRIPTION "Buffers, streams, listeners and UDP for evloom"
+  REQUIRES evloom
+  SOURCES error.cpp)
+install(DIRECTORY include/ TYPE INCLUDE)

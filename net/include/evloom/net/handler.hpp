@@ -1,0 +1,69 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+namespace evloom::net {
+
+/// Holds any callable, move-only ones included, or none. Copies share it, on one thread.
+///
+/// Unlike a std::function it may be replaced or destroyed while it runs: the callable keeps its
+/// captures until it returns.
+template <typename... Args>
+class Handler {
+public:
+    Handler() noexcept = default;
+    Handler(std::nullptr_t) noexcept {}
+
+    template <typename F>
+        requires(!std::same_as<F, Handler> && std::invocable<F&, Args...>)
+    Handler(F callable) : box_{new BoxOf<F>{std::move(callable)}} {}
+
+    Handler(const Handler& other) noexcept : box_{other.box_} {
+        if (box_ != nullptr) {
+            ++box_->owners;
+        }
+    }
+    Handler(Handler&& other) noexcept : box_{std::exchange(other.box_, nullptr)} {}
+    Handler& operator=(Handler other) noexcept {
+        std::swap(box_, other.box_);
+        return *this;
+    }
+    // NOLINTBEGIN(clang-analyzer-cplusplus.NewDelete*): the analyser does not follow the count
+    ~Handler() {
+        if (box_ != nullptr && --box_->owners == 0) {
+            delete box_;
+        }
+    }
+
+    explicit operator bool() const noexcept { return box_ != nullptr; }
+
+    /// Does nothing if there is no callable.
+    void operator()(Args... args) const {
+        if (box_ != nullptr) {
+            const Handler running{*this};
+            running.box_->call(std::forward<Args>(args)...);
+        }
+    }
+    // NOLINTEND(clang-analyzer-cplusplus.NewDelete*)
+
+private:
+    struct Box {
+        virtual ~Box() = default;
+        virtual void call(Args... args) = 0;
+        unsigned owners = 1;
+    };
+
+    template <typename F>
+    struct BoxOf final : Box {
+        explicit BoxOf(F given) : callable(std::move(given)) {}
+        void call(Args... args) override { callable(std::forward<Args>(args)...); }
+        F callable;
+    };
+
+    Box* box_ = nullptr;
+};
+
+} // namespace evloom::net

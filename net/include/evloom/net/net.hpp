@@ -1,0 +1,14 @@
+#pragma once
+
+// All of libevloom_net.
+
+#include <evloom/net/address.hpp>
+#include <evloom/net/buffer.hpp>
+#include <evloom/net/connector.hpp>
+#include <evloom/net/descriptor.hpp>
+#include <evloom/net/error.hpp>
+#include <evloom/net/handler.hpp>
+#include <evloom/net/listener.hpp>
+#include <evloom/net/stream.hpp>
+#include <evloom/net/transport.hpp>
+#include <evloom/net/udp.hpp>

@@ -1,0 +1,160 @@
+#pragma once
+
+#include <evloom/events.hpp>
+#include <evloom/export.hpp>
+#include <evloom/net/buffer.hpp>
+#include <evloom/net/descriptor.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+namespace evloom {
+class Loop;
+}
+
+namespace evloom::net {
+
+/// How a step of a Transport went. Bytes may have moved whatever the status.
+struct Outcome {
+    enum Status {
+        done,
+        /// Call again when the transport is ready.
+        blocked,
+        /// Only from read(): the peer has ended its data in good order.
+        end,
+        failed,
+    };
+
+    Status status = done;
+    std::size_t bytes = 0;
+    /// Set if, and only if, the status is `failed`.
+    std::error_code error;
+
+    static Outcome failure(std::error_code cause, std::size_t bytes = 0) noexcept {
+        return {failed, bytes, cause};
+    }
+};
+
+/// What carries a Stream's bytes: a socket, pipes, an in-process pair, or a Layer over another one.
+///
+/// It behaves like a non-blocking descriptor with level-triggered readiness. Its one client says
+/// what it wants to do, is told when that may work, and then tries. No call blocks or calls the
+/// client. Failures are returned; only std::bad_alloc is thrown, and then no byte is lost.
+/// Destroying a transport closes it at once.
+class EVLOOM_API Transport {
+public:
+    class Client {
+    public:
+        /// Some of the wanted steps may work now. It can be spurious.
+        virtual void transport_ready(Events ready) = 0;
+
+    protected:
+        ~Client() = default;
+    };
+
+    Transport() noexcept = default;
+    Transport(const Transport&) = delete;
+    Transport& operator=(const Transport&) = delete;
+    virtual ~Transport();
+
+    void set_client(Client* client) noexcept { client_ = client; }
+
+    /// Replaces what the client waits for: Events::read for read(), and Events::write for
+    /// establish(), write() and shutdown(). The client is told in every iteration in which such a
+    /// step can progress, also when that is thanks to data that the transport holds itself. While
+    /// nothing is wanted, the transport does not keep the loop alive.
+    virtual void want(Events events) = 0;
+
+    /// Advances connecting and handshakes. The client calls it until it is done, before any step
+    /// below.
+    virtual Outcome establish() { return {}; }
+
+    /// Appends up to `limit` bytes, which is not 0. `done` does not say whether there are more.
+    virtual Outcome read(Buffer& into, std::size_t limit) = 0;
+
+    /// Removes up to `limit` bytes from the front of `from`, and sends them. It is `blocked` if it
+    /// can take no more, and also while it holds bytes that it took but could not pass on: the
+    /// client then calls it again even with nothing to add. `done` may leave bytes for another
+    /// call.
+    virtual Outcome write(Buffer& from, std::size_t limit) = 0;
+
+    /// Tells the peer that nothing more follows; reading goes on. The client calls it after a
+    /// write() that was done, and until it is done itself.
+    virtual Outcome shutdown() = 0;
+
+    /// How many written bytes have yet to reach the peer's system; 0 if that is not known. Nothing
+    /// if closing with unread input can do no harm to what was written.
+    virtual std::optional<std::size_t> in_flight() const noexcept { return std::nullopt; }
+
+    /// The descriptor at the bottom, for socket options and addresses; -1 if there is none yet.
+    virtual int fd() const noexcept { return -1; }
+
+protected:
+    /// Tells the client. Call it from a watcher's callback, as the last thing: the client may
+    /// throw, or destroy the transport.
+    void notify(Events ready) {
+        if (client_ != nullptr) {
+            client_->transport_ready(ready);
+        }
+    }
+
+private:
+    Client* client_ = nullptr;
+};
+
+/// The base of a transport that works through another, as TLS or a filter does. What is not
+/// overridden passes straight through.
+///
+/// To report data that it holds itself, a layer starts a Timer with a deadline in the past. That
+/// fires once an iteration, whereas a watcher that is fed again and again starves the loop.
+class EVLOOM_API Layer : public Transport, protected Transport::Client {
+public:
+    /// Throws std::invalid_argument if `lower` is null.
+    explicit Layer(std::unique_ptr<Transport> lower);
+    ~Layer() override;
+
+    Transport& lower() const noexcept { return *lower_; }
+
+    void want(Events events) override { lower_->want(events); }
+    Outcome establish() override { return lower_->establish(); }
+    Outcome read(Buffer& into, std::size_t limit) override { return lower_->read(into, limit); }
+    Outcome write(Buffer& from, std::size_t limit) override { return lower_->write(from, limit); }
+    Outcome shutdown() override { return lower_->shutdown(); }
+    std::optional<std::size_t> in_flight() const noexcept override { return lower_->in_flight(); }
+    int fd() const noexcept override { return lower_->fd(); }
+
+protected:
+    /// The lower transport is ready.
+    void transport_ready(Events ready) override { notify(ready); }
+
+private:
+    std::unique_ptr<Transport> lower_;
+};
+
+/// Over a connected stream socket, one end of a pipe, a terminal or a file. It makes the descriptor
+/// non-blocking, and turns Nagle's algorithm off for TCP. Throws std::system_error.
+EVLOOM_API std::unique_ptr<Transport> make_transport(Loop& loop, Descriptor descriptor);
+
+/// Over two descriptors, such as the pipes to a child. Either may be empty: without `input` nothing
+/// ever arrives, and without `output` a write fails. shutdown() closes `output`.
+EVLOOM_API std::unique_ptr<Transport> make_transport(Loop& loop, Descriptor input,
+                                                     Descriptor output);
+
+/// Like make_transport(), but the descriptor stays the caller's, who keeps it open for as long as
+/// the transport lives. If it was blocking, it is so again afterwards.
+EVLOOM_API std::unique_ptr<Transport> borrow_transport(Loop& loop, int fd);
+
+/// Two transports on one loop, joined in memory. Up to `capacity` bytes can be on their way in each
+/// direction.
+EVLOOM_API std::pair<std::unique_ptr<Transport>, std::unique_ptr<Transport>>
+make_transport_pair(Loop& loop, std::size_t capacity = 256 * 1024);
+
+/// One read of any descriptor, and one write that never raises SIGPIPE, for use without a
+/// transport.
+EVLOOM_API Outcome read_some(int fd, Buffer& into, std::size_t limit = Buffer::npos);
+EVLOOM_API Outcome write_some(int fd, Buffer& from, std::size_t limit = Buffer::npos);
+
+} // namespace evloom::net

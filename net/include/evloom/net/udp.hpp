@@ -1,0 +1,84 @@
+#pragma once
+
+#include <evloom/export.hpp>
+#include <evloom/net/address.hpp>
+#include <evloom/net/descriptor.hpp>
+#include <evloom/net/handler.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <system_error>
+
+namespace evloom {
+class Loop;
+}
+
+namespace evloom::net {
+
+struct UdpOptions {
+    /// Longer datagrams arrive truncated. The default holds any.
+    std::size_t max_datagram = 65536;
+    /// How many datagrams one system call receives, from 1 to 64.
+    std::size_t batch = 16;
+    /// How many bytes may wait to be sent, bookkeeping included.
+    std::size_t send_limit = 1024 * 1024;
+    /// As for a Listener.
+    bool reuse_port = false;
+    bool ipv6_only = false;
+};
+
+/// Valid until the handler returns.
+struct Datagram {
+    std::string_view bytes;
+    Address from;
+    /// It was longer than UdpOptions::max_datagram.
+    bool truncated = false;
+};
+
+/// A datagram socket that receives and sends in batches.
+///
+/// It may be destroyed in its handlers, and may outlive its loop. If a handler throws or pauses,
+/// the rest of the batch is delivered later. A moved-from one can only be assigned or destroyed.
+class EVLOOM_API UdpSocket {
+public:
+    /// Binds; port 0 picks a free one. Throws std::system_error, or std::invalid_argument for an
+    /// option that is out of range.
+    UdpSocket(Loop& loop, const Address& address, const UdpOptions& options = {});
+    /// Takes over a datagram socket.
+    UdpSocket(Loop& loop, Descriptor socket, const UdpOptions& options = {});
+    UdpSocket(UdpSocket&& other) noexcept;
+    UdpSocket& operator=(UdpSocket&& other) noexcept;
+    /// Sends as much of the queue as the system takes at once.
+    ~UdpSocket();
+
+    /// The socket receives, and keeps the loop alive, while it has this handler and is not paused.
+    void on_datagram(Handler<const Datagram&> handler);
+    /// The system refused a datagram to this address, which is dropped; or it reported an error
+    /// while receiving, with no address. The socket carries on.
+    void on_error(Handler<std::error_code, const Address&> handler) noexcept;
+    /// The queue is empty again after send() returned false.
+    void on_drain(Handler<> handler) noexcept;
+
+    void pause() noexcept;
+    void resume();
+
+    /// Receives only from `peer`, which becomes the default for send(). Throws std::system_error.
+    void connect(const Address& peer);
+
+    /// Queues a copy, which is sent with the others when this iteration's callbacks are done.
+    /// Returns false, and queues nothing, if the queue is full.
+    bool send(std::string_view bytes, const Address& to = {});
+    /// How many datagrams wait to be sent.
+    std::size_t queued() const noexcept;
+
+    Address address() const noexcept { return Address::of_socket(fd()); }
+    int fd() const noexcept;
+
+private:
+    class Engine;
+
+    std::shared_ptr<Engine> engine_;
+};
+
+} // namespace evloom::net
