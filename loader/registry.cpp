@@ -92,7 +92,7 @@ Candidate Registry::load_once(const std::string& path) {
 Candidate Registry::remember(Candidate candidate) {
     const std::string path = candidate.path;
     const std::lock_guard lock{mutex_};
-    return files_.try_emplace(path, std::move(candidate)).first->second;
+    return files_.emplace(path, std::move(candidate)).first->second;
 }
 
 bool Registry::passed_probe(const evloom_backend& backend) {

@@ -90,6 +90,7 @@ std::vector<Row> files(const BackendReport& report) {
 
 std::vector<Row> settings(const Survey& survey) {
     std::vector<Row> rows;
+    rows.reserve(survey.variables.size() + 1 + survey.report.folders.size());
     for (const Variable& variable : survey.variables) {
         rows.push_back({variable.name, variable.value.value_or("(unset)") +
                                            (variable.overridden ? " (overridden)" : "")});
