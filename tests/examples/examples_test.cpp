@@ -1,0 +1,302 @@
+#include "tests/support/backends.hpp"
+#include "tests/support/checked.hpp"
+#include "tests/support/loopback.hpp"
+#include "tests/support/process.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <csignal>
+#include <ctime>
+#include <sstream>
+
+namespace evloom::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+Command example(const std::string& name) {
+    return {.arguments = {EVLOOM_EXAMPLES "/" + name}};
+}
+
+bool contains(const std::string& text, std::string_view part) {
+    return text.find(part) != std::string::npos;
+}
+
+class ExampleFixture : public BackendTest {
+protected:
+    static Command on_backend(Command command) {
+        command.environment = {{"EVLOOM_BACKEND", GetParam().name},
+                               {"EVLOOM_PLUGIN_PATH", GetParam().folder}};
+        return command;
+    }
+
+    static std::string output_of(const Command& command) {
+        const Outcome outcome = run_program(on_backend(command));
+        EXPECT_EQ(outcome.status, 0) << outcome;
+        return outcome.out;
+    }
+};
+
+EVLOOM_BACKEND_SUITE(Example, ExampleFixture);
+
+TEST_P(Example, StdinIsCopiedUntilItEnds) {
+    Command command = example("stdin_timeout");
+    command.input = "one\ntwo\n";
+    EXPECT_EQ(output_of(command), command.input);
+}
+
+TEST(StdinExample, GivesUpOnSilence) {
+    Process process{example("stdin_timeout")};
+    ASSERT_TRUE(process.wait_for_output("timed out"));
+    EXPECT_EQ(process.wait().status, 1);
+}
+
+TEST_P(Example, TimerTicksFiveTimesAndNeverEarly) {
+    std::istringstream lines{output_of(example("repeating_timer"))};
+    int ticks = 0;
+    std::string word;
+    for (int tick = 0, time = 0; lines >> word >> tick >> word >> time >> word;) {
+        EXPECT_EQ(tick, ++ticks);
+        EXPECT_GE(time, 100 * tick);
+    }
+    EXPECT_EQ(ticks, 5);
+}
+
+TEST_P(Example, SignalsBecomeCallbacks) {
+    Process process{on_backend(example("signal"))};
+    ASSERT_TRUE(process.wait_for_output("kill -HUP"));
+    process.signal(SIGHUP);
+    ASSERT_TRUE(process.wait_for_output("got SIGHUP"));
+    process.signal(SIGINT);
+    const Outcome outcome = process.wait();
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_TRUE(outcome.out.ends_with("goodbye\n")) << outcome;
+}
+
+TEST_P(Example, EveryResultOfTheThreadArrives) {
+    EXPECT_EQ(output_of(example("wake_from_thread")),
+              "result 1\nresult 4\nresult 9\nresult 16\nresult 25\n");
+}
+
+TEST_P(Example, PrioritiesOrderTheCallbacks) {
+    EXPECT_EQ(output_of(example("priorities")), "high\nnormal\nlow\nidle\n");
+}
+
+TEST_P(Example, DemoVerifiesItsEchoes) {
+    const std::string out = output_of(example("echo_demo"));
+    EXPECT_TRUE(out.starts_with(GetParam().name + ' ')) << out;
+    EXPECT_TRUE(contains(out, " 20 MB verified")) << out;
+}
+
+const std::string request = "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
+const std::string status_and_headers =
+    "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 14\r\n";
+const std::string reply = status_and_headers + "\r\nHello, world!\n";
+const std::string last_reply = status_and_headers + "Connection: close\r\n\r\nHello, world!\n";
+
+/// Reads `size` bytes, or fewer if the connection ends first.
+std::string receive(const Fd& client, std::size_t size = std::string::npos) {
+    std::string text;
+    std::array<char, 64 * 1024> bytes{};
+    while (text.size() < size) {
+        if (!wait_for(client.get(), POLLIN)) {
+            throw std::runtime_error{"the server is silent after: " + text.substr(0, 200)};
+        }
+        const std::size_t room = std::min(bytes.size(), size - text.size());
+        const auto got = checked(recv(client.get(), bytes.data(), room, 0), "recv");
+        if (got == 0) {
+            break;
+        }
+        text.append(bytes.data(), got);
+    }
+    return text;
+}
+
+/// Sends requests and reads no reply until the server takes no more. Returns how many were whole.
+std::size_t flood(const Fd& client) {
+    std::string batch;
+    while (batch.size() < 64 * 1024) {
+        batch += request;
+    }
+    std::size_t total = 0;
+    while (wait_for(client.get(), POLLOUT, 100)) {
+        const std::size_t offset = total % batch.size();
+        total += checked(send(client.get(), &batch[offset], batch.size() - offset, MSG_DONTWAIT),
+                         "send");
+        if (total > 256 * 1024 * 1024) {
+            throw std::runtime_error{"the server reads without limit"};
+        }
+    }
+    return total / request.size();
+}
+
+/// The HTTP example, which must still be able to end cleanly when the test is over.
+class Server {
+public:
+    explicit Server(Command command, const std::string& descriptor_limit = "hard")
+        : process{with_limit(std::move(command), descriptor_limit)} {
+        if (!process.wait_for_output("/\n")) {
+            throw std::runtime_error{"the server did not start: " + process.err()};
+        }
+        const std::string line = process.out();
+        port = static_cast<std::uint16_t>(std::stoi(line.substr(line.rfind(':') + 1)));
+    }
+
+    void expect_clean_exit(int signal_number = SIGTERM) {
+        process.signal(signal_number);
+        const Outcome outcome = process.wait();
+        EXPECT_EQ(outcome.status, 0) << outcome;
+    }
+
+    Fd connect() const { return connect_to_loopback(port); }
+
+    /// Everything that the server says before it closes the connection.
+    std::string last_words(const std::string& text) const {
+        const Fd client = connect();
+        put(client, text);
+        return receive(client);
+    }
+
+    std::chrono::nanoseconds cpu_time() const {
+        clockid_t clock{};
+        timespec used{};
+        EXPECT_EQ(clock_getcpuclockid(process.pid(), &clock), 0);
+        checked(clock_gettime(clock, &used), "clock_gettime");
+        return std::chrono::seconds{used.tv_sec} + std::chrono::nanoseconds{used.tv_nsec};
+    }
+
+    Process process;
+    std::uint16_t port = 0;
+
+private:
+    static Command with_limit(Command command, const std::string& limit) {
+        command.arguments = {"bash", "-c", R"(ulimit -Sn "$1" && exec "$0" --port 0)",
+                             command.arguments.front(), limit};
+        return command;
+    }
+};
+
+EVLOOM_BACKEND_SUITE(HttpExample, ExampleFixture);
+
+TEST_P(HttpExample, AnswersRequestsThatArriveInPieces) {
+    Server server{on_backend(example("http_server"))};
+    const Fd client = server.connect();
+    const Fd witness = server.connect();
+    for (std::size_t cut = 1; cut < request.size(); ++cut) {
+        put(client, request.substr(0, cut));
+        // By the time this is answered, the first piece has been read by itself.
+        put(witness, request);
+        ASSERT_EQ(receive(witness, reply.size()), reply);
+        put(client, request.substr(cut));
+        ASSERT_EQ(receive(client, reply.size()), reply);
+    }
+    server.expect_clean_exit(SIGINT);
+}
+
+TEST_P(HttpExample, HoldsBackAClientThatDoesNotReadAndLosesNoReply) {
+    Server server{on_backend(example("http_server"))};
+    const Fd client = server.connect();
+    const std::size_t requests = flood(client);
+    shutdown(client.get(), SHUT_WR);
+    const std::string replies = receive(client);
+    ASSERT_EQ(replies.size(), requests * reply.size());
+    for (std::size_t offset = 0; offset < replies.size(); offset += reply.size()) {
+        ASSERT_EQ(replies.compare(offset, reply.size(), reply), 0) << "at " << offset;
+    }
+    server.expect_clean_exit();
+}
+
+TEST_P(HttpExample, SurvivesClientsThatLeaveWithoutTheirReplies) {
+    Server server{on_backend(example("http_server"))};
+    std::string many;
+    while (many.size() < 40'000) {
+        many += request;
+    }
+    // Stopped, the server finds each client gone: its first write is answered by a reset, and its
+    // second raises SIGPIPE.
+    server.process.signal(SIGSTOP);
+    for (int client = 0; client < 5; ++client) {
+        put(server.connect(), many);
+    }
+    server.process.signal(SIGCONT);
+    for (int client = 0; client < 3; ++client) {
+        EXPECT_EQ(server.last_words("GET / HTTP/1.0\r\n\r\n"), last_reply);
+    }
+    server.expect_clean_exit();
+}
+
+TEST_P(HttpExample, WaitsOutALackOfDescriptorsWithoutSpinning) {
+    Server server{on_backend(example("http_server")), "32"};
+    std::vector<Fd> crowd(40);
+    for (Fd& client : crowd) {
+        client = server.connect();
+    }
+    const Fd latecomer = server.connect();
+    put(latecomer, request);
+    ASSERT_TRUE(server.process.wait_for_output("accept is paused"));
+
+    const auto before = server.cpu_time();
+    EXPECT_FALSE(wait_for(latecomer.get(), POLLIN, 300));
+    EXPECT_LT(server.cpu_time() - before, 100ms);
+
+    crowd.clear();
+    EXPECT_EQ(receive(latecomer, reply.size()), reply);
+    server.expect_clean_exit();
+}
+
+TEST_P(HttpExample, SatisfiesWrk) {
+    Server server{on_backend(example("http_server"))};
+    const std::string url = "http://127.0.0.1:" + std::to_string(server.port) + "/";
+    const Outcome wrk =
+        run_program({.arguments = {"wrk", "-t1", "-c100", "-d1s", "--timeout", "30s", url}});
+    if (wrk.status == 127) {
+        GTEST_SKIP() << "wrk is not installed";
+    }
+    EXPECT_EQ(wrk.status, 0) << wrk;
+    EXPECT_TRUE(contains(wrk.out, " requests in ")) << wrk;
+    for (const char* trouble : {" 0 requests in ", "Socket errors", "Non-2xx"}) {
+        EXPECT_FALSE(contains(wrk.out, trouble)) << wrk;
+    }
+    server.expect_clean_exit();
+}
+
+TEST(HttpExampleProtocol, ClosesWhenAskedAndAfterWhatItCannotParse) {
+    Server server{example("http_server")};
+    for (const char* last : {
+             "GET / HTTP/1.0\r\n\r\n",
+             "\r\nGET / HTTP/1.1\nCONNECTION:  Close \n\n",
+             "GET / HTTP/1.1\r\nContent-Length: 35\r\n\r\n",
+             "GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n",
+         }) {
+        EXPECT_EQ(server.last_words(std::string{request}.append(last).append(request)),
+                  reply + last_reply)
+            << last;
+    }
+    EXPECT_EQ(server.last_words("HEAD / HTTP/1.1\r\n\r\nGET / HTTP/1.0\r\n\r\n"),
+              status_and_headers + "\r\n" + last_reply);
+    EXPECT_TRUE(server.last_words("POST / HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 501 "));
+    EXPECT_TRUE(server.last_words(std::string(100'000, 'x')).starts_with("HTTP/1.1 431 "));
+    server.expect_clean_exit();
+}
+
+TEST(HttpExampleOptions, NameTheCauseOfABadPort) {
+    const auto run_on = [](const std::string& port) {
+        Command command = example("http_server");
+        command.arguments.push_back("--port=" + port);
+        return run_program(command);
+    };
+    for (const char* port : {"", "65536", "-1", "80x"}) {
+        const Outcome outcome = run_on(port);
+        EXPECT_EQ(outcome.status, 2) << port;
+        EXPECT_TRUE(contains(outcome.err, "65535")) << outcome;
+    }
+    const Fd taken = listen_on_loopback();
+    const Outcome outcome = run_on(std::to_string(port_of(taken)));
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_TRUE(contains(outcome.err, "already in use")) << outcome;
+}
+
+} // namespace
+} // namespace evloom::test
