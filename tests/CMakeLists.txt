@@ -4,6 +4,9 @@ include(GoogleTest)
 # Test programs are no part of the product, so they stay out of bin/.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
+# The programs labelled "threads", which are all that ThreadSanitizer needs.
+add_custom_target(evloom_tests_threads)
+
 # evloom_add_test(name SOURCES file... [LIBRARIES target...] [LABELS label...])
 #
 # Builds a GoogleTest program. CTest runs each of its tests in a process of its own, so that one
@@ -12,6 +15,9 @@ function(evloom_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE evloom_test_support GTest::gtest_main ${arg_LIBRARIES})
+  if("threads" IN_LIST arg_LABELS)
+    add_dependencies(evloom_tests_threads ${name})
+  endif()
   # A list would be split on its way to CTest, which adds up repeated LABELS instead.
   list(TRANSFORM arg_LABELS PREPEND "LABELS;")
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
@@ -24,4 +30,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_subdirectory(plugins)
   add_subdirectory(loader)
   add_subdirectory(evinfo)
+endif()
+if(EVLOOM_EXAMPLES)
+  add_subdirectory(examples)
 endif()
