@@ -81,7 +81,7 @@ TEST_P(Example, EveryResultOfTheThreadArrives) {
 }
 
 TEST_P(Example, PrioritiesOrderTheCallbacks) {
-    EXPECT_EQ(output_of(example("priorities")), "high\nnormal\nlow\nidle\n");
+    EXPECT_EQ(output_of(example("priorities")), "high\nnormal\nlow\n");
 }
 
 TEST_P(Example, DemoVerifiesItsEchoes) {

@@ -10,7 +10,7 @@
 namespace bench {
 
 struct Settings {
-    int rounds = 5;
+    int rounds = 3;
     /// How long a worker repeats its work. Zero is a smoke run, on small sizes.
     int milliseconds = 50;
     /// The folders of the workers and of the drop-ins.

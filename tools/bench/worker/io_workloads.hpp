@@ -248,12 +248,13 @@ void short_connections(const Job& job) {
 template <typename Library>
 void fd_memory(const Job& job) {
     resident_bytes();
+    // The loop comes first: with a high descriptor of its own, its table would be grown already.
+    typename Library::Loop loop{job.backend};
     std::vector<Descriptor> quiet(job.size);
     for (Descriptor& fd : quiet) {
         fd = {eventfd(0, EFD_NONBLOCK), "eventfd"};
     }
     Tally fired;
-    typename Library::Loop loop{job.backend};
     Array<typename Library::Io> watchers{job.size, loop, fired.callback()};
     loop.run_nowait();
     const double before = resident_bytes();
