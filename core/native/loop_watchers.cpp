@@ -22,11 +22,12 @@ void PhaseWatcher<kind>::stop() noexcept {
     }
 }
 
-template class PhaseWatcher<WatcherKind::idle>;
-template class PhaseWatcher<WatcherKind::prepare>;
-template class PhaseWatcher<WatcherKind::check>;
-template class PhaseWatcher<WatcherKind::fork>;
-template class PhaseWatcher<WatcherKind::cleanup>;
+// Clang would otherwise hide these, because the type of their argument is hidden.
+template class EVLOOM_API PhaseWatcher<WatcherKind::idle>;
+template class EVLOOM_API PhaseWatcher<WatcherKind::prepare>;
+template class EVLOOM_API PhaseWatcher<WatcherKind::check>;
+template class EVLOOM_API PhaseWatcher<WatcherKind::fork>;
+template class EVLOOM_API PhaseWatcher<WatcherKind::cleanup>;
 
 void Embed::start(Loop& inner) {
     stop();
