@@ -20,6 +20,7 @@ add_library(evloom_core OBJECT
   engine/timer_queue.cpp
   engine/timer_wheel.cpp
   engine/waker.cpp
+  native/inbox.cpp
   native/inspection.cpp
   native/io.cpp
   native/loop.cpp
@@ -29,9 +30,11 @@ add_library(evloom_core OBJECT
   native/process_watchers.cpp
   native/timer.cpp
   native/watcher.cpp
+  native/worker_pool.cpp
   system/descriptors.cpp
   system/file_hints.cpp
-  system/fork_count.cpp)
+  system/fork_count.cpp
+  system/fork_proof_mutex.cpp)
 target_include_directories(evloom_core PRIVATE include ${PROJECT_SOURCE_DIR})
 target_link_libraries(evloom_core PRIVATE Boost::headers)
 target_compile_options(evloom_core PRIVATE

@@ -76,6 +76,7 @@ std::vector<WatcherInfo> Loop::keeping_alive() const {
             found.push_back({sighting.kind, sighting.watcher, describe(sighting)});
         }
     });
+    engine_->list_foreign_work(found);
     return found;
 }
 

@@ -1,5 +1,8 @@
 #include "core/native/native_engine.hpp"
 
+#include "core/native/inbox.hpp"
+#include "core/native/worker_pool.hpp"
+
 #include <evloom/periodic.hpp>
 #include <evloom/timer.hpp>
 
@@ -11,16 +14,55 @@ namespace evloom::core {
 
 NativeEngine::NativeEngine(const evloom_backend& backend, const LoopOptions& options)
     : Engine{backend, options, {Watcher::lowest_priority, Watcher::highest_priority}},
-      anchor_{new Anchor{this, waker()}} {}
+      anchor_{new Anchor{this, waker()}}, offload_threads_{options.offload_threads} {}
+
+NativeEngine::~NativeEngine() = default;
 
 void NativeEngine::close() noexcept {
+    close_to_other_threads();
     while (pending().pop()) {
     }
     invoke_cleanup_watchers_safely();
+    // A cleanup watcher may have been the first to post or offload.
+    close_to_other_threads();
     // Atomic, because another thread may be sending to an Async.
     visit([](const Sighting& sighting) { std::atomic_ref{sighting.watcher->slot}.store(0); });
     anchor_->engine = nullptr;
     retire();
+}
+
+void NativeEngine::close_to_other_threads() noexcept {
+    if (inbox_) {
+        inbox_->close();
+    }
+    if (pool_) {
+        pool_->close();
+    }
+}
+
+const std::shared_ptr<Inbox>& NativeEngine::inbox() {
+    check_thread();
+    if (!inbox_) {
+        inbox_ = std::make_shared<Inbox>(*this);
+    }
+    return inbox_;
+}
+
+WorkerPool& NativeEngine::pool() {
+    check_thread();
+    if (!pool_) {
+        pool_ = std::make_unique<WorkerPool>(*this, offload_threads_);
+    }
+    return *pool_;
+}
+
+void NativeEngine::list_foreign_work(std::vector<WatcherInfo>& found) const {
+    if (inbox_ && inbox_->has_mail()) {
+        found.push_back({WatcherKind::async, nullptr, "posted functions"});
+    }
+    if (pool_) {
+        pool_->list(found);
+    }
 }
 
 void NativeEngine::invoke_cleanup_watchers_safely() noexcept {
@@ -57,15 +99,18 @@ void NativeEngine::dispatch() {
     if (deferred_) [[unlikely]] {
         std::rethrow_exception(std::exchange(deferred_, nullptr));
     }
+    const Hold hold{*this};
     if (slow_hook_) [[unlikely]] {
         invoke_and_time_pending();
     } else {
         invoke_pending();
     }
+    if (inbox_) {
+        inbox_->update_liveness();
+    }
 }
 
 void NativeEngine::invoke_and_time_pending() {
-    const Hold hold{*this};
     while (const auto event = next_event()) {
         const Nanos began = clock().read();
         event->watcher->function(this, event->watcher, event->events);

@@ -16,6 +16,9 @@ class Periodic;
 
 namespace evloom::core {
 
+class Inbox;
+class WorkerPool;
+
 /// What a native watcher points to, since it may outlive its loop. Counts its owners.
 struct Anchor {
     /// Null once the loop is gone.
@@ -45,6 +48,12 @@ public:
         return anchor_.get();
     }
 
+    /// These two are made on first use.
+    const std::shared_ptr<Inbox>& inbox();
+    WorkerPool& pool();
+    /// Adds what those two have that keeps the loop alive.
+    void list_foreign_work(std::vector<WatcherInfo>& found) const;
+
     /// Engine::run(), noting the thread for check_thread().
     bool run_here(Run mode);
 
@@ -67,15 +76,22 @@ public:
     }
     void log(std::string_view message) noexcept override;
 
+protected:
+    ~NativeEngine() override;
+
 private:
     using SlowHook = std::function<void(const SlowCallback&)>;
 
     std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept override;
     std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept override;
     void invoke_and_time_pending();
+    void close_to_other_threads() noexcept;
     void invoke_cleanup_watchers_safely() noexcept;
 
     std::unique_ptr<Anchor, Anchor::Release> anchor_;
+    std::shared_ptr<Inbox> inbox_;
+    std::unique_ptr<WorkerPool> pool_;
+    unsigned offload_threads_;
     std::atomic<std::thread::id> runner_{};
     /// From a periodic's schedule, which runs where nothing may throw.
     std::exception_ptr deferred_;

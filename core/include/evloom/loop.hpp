@@ -33,8 +33,9 @@ public:
     explicit Loop(const evloom_backend& backend, const LoopOptions& options = {});
     Loop(Loop&& other) noexcept;
     Loop& operator=(Loop&& other) noexcept;
-    /// Calls the Cleanup watchers, drops other pending events and stops every watcher. It may be
-    /// called from a callback, and then ends all runs.
+    /// Drops posted functions, cancels offloaded work and waits for it, calls the Cleanup watchers,
+    /// drops other pending events and stops every watcher. It may be called from a callback, and
+    /// then ends all runs.
     ~Loop();
 
     /// Iterates until stop() is called or no watcher keeps the loop alive. Like the other two ways

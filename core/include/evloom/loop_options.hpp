@@ -22,6 +22,8 @@ struct LoopOptions {
     /// Serves the loop's tables and queues.
     std::pmr::memory_resource* memory = std::pmr::new_delete_resource();
     Facilities facilities{};
+    /// How much offloaded work may run at once; at least one piece.
+    unsigned offload_threads = 4;
 };
 
 } // namespace evloom

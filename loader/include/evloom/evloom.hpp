@@ -8,9 +8,11 @@
 #include <evloom/embed.hpp>
 #include <evloom/io.hpp>
 #include <evloom/loop.hpp>
+#include <evloom/offload.hpp>
 #include <evloom/open_loop.hpp>
 #include <evloom/periodic.hpp>
 #include <evloom/phase.hpp>
+#include <evloom/poster.hpp>
 #include <evloom/signal.hpp>
 #include <evloom/stat.hpp>
 #include <evloom/timer.hpp>
