@@ -5,6 +5,7 @@ project(evloom VERSION 0.1.0 LANGUAGES C CXX
 option(EVLOOM_WERROR "Treat compiler warnings as errors" OFF)
 option(EVLOOM_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(EVLOOM_NET "Build the networking libraries" ON)
+option(EVLOOM_LIBEV "Build the drop-in for libev" ON)
 option(EVLOOM_LINK_PLUGINS "Link the backends into libevloom, for hosts that cannot dlopen" OFF)
 set(EVLOOM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -28,6 +29,7 @@ add_subdirectory(plugins)
 if(EVLOOM_NET)
   add_subdirectory(net)
 endif()
+add_subdirectory(compat)
 add_subdirectory(tools)
 include(cmake/Package.cmake)
 

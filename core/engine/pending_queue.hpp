@@ -33,6 +33,8 @@ public:
 
     /// How many watchers can be pending at once.
     std::size_t room() const noexcept { return room_; }
+    /// The same with the reserve that keeps push() fast, for reporting that grow() has failed.
+    std::size_t utmost_room() const noexcept { return nodes_.capacity() - 1; }
     void grow();
 
     /// Adds to the events of a watcher that is pending already, which keeps its place.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "loader/drop_in.hpp"
+
+#include <string_view>
+
+namespace evloom::compat {
+
+/// Calls `start` on one backend after another, as loader::choose_for_drop_in() does. If none
+/// works, it says why on standard error, sets errno and returns false. `what` names the thing that
+/// is being started, as in "a libev loop", there and in the line for verbose().
+bool start_on_backend(std::string_view what, const Wishes& wishes, const loader::Start& start);
+
+} // namespace evloom::compat

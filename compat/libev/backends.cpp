@@ -1,0 +1,123 @@
+#include "compat/libev/backends.hpp"
+
+#include "compat/common/diagnostics.hpp"
+#include "compat/libev/interface.hpp"
+#include "loader/drop_in.hpp"
+#include "loader/environment.hpp"
+
+#include <atomic>
+#include <charconv>
+#include <optional>
+
+namespace evloom::libev {
+namespace {
+
+struct NamedBit {
+    unsigned bit;
+    std::string_view name;
+};
+
+// In the order in which libev tries them.
+constexpr NamedBit named_bits[] = {
+    {EVBACKEND_PORT, "port"},         {EVBACKEND_DEVPOLL, "devpoll"},
+    {EVBACKEND_KQUEUE, "kqueue"},     {EVBACKEND_IOURING, "io_uring"},
+    {EVBACKEND_LINUXAIO, "linuxaio"}, {EVBACKEND_EPOLL, "epoll"},
+    {EVBACKEND_POLL, "poll"},         {EVBACKEND_SELECT, "select"},
+};
+
+/// For a plugin that libev has no name for.
+constexpr unsigned other_backend = 0x8000;
+
+// On Linux the set of embeddable backends is EVBACKEND_EPOLL. So the bits alone do not tell a
+// program that needs embedding from one that likes epoll, which an operator must be able to move.
+std::atomic<bool> asked_what_is_embeddable;
+
+unsigned installed(std::uint32_t capabilities = 0) noexcept {
+    unsigned bits = 0;
+    try {
+        for (const evloom_backend* backend : loader::loaded_backends()) {
+            bits |= (backend->capabilities & capabilities) == capabilities ? bit_of(*backend) : 0;
+        }
+    } catch (const std::exception& error) {
+        compat::say({"cannot list the backends: ", error.what()});
+    }
+    return bits & EVBACKEND_ALL;
+}
+
+/// Decimal, or hexadecimal after 0x, with any white space around it.
+std::optional<unsigned> parse_number(std::string_view text) noexcept {
+    constexpr std::string_view space = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+    text.remove_suffix(text.size() - (text.find_last_not_of(space) + 1));
+    const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
+    text.remove_prefix(hexadecimal ? 2 : 0);
+    unsigned number = 0;
+    const char* end = text.data() + text.size();
+    const auto result = std::from_chars(text.data(), end, number, hexadecimal ? 16 : 10);
+    return result.ec == std::errc{} && result.ptr == end ? std::optional{number} : std::nullopt;
+}
+
+} // namespace
+
+unsigned effective_flags(unsigned flags) noexcept {
+    const std::string_view text =
+        (flags & EVFLAG_NOENV) != 0 ? "" : loader::trusted_variable("LIBEV_FLAGS");
+    if (text.empty()) {
+        return flags;
+    }
+    const std::optional<unsigned> number = parse_number(text);
+    if (!number) {
+        compat::say({"LIBEV_FLAGS is ignored, since it is not a number; EVLOOM_BACKEND takes names"});
+        return flags;
+    }
+    return (*number & ~unsigned{EVFLAG_FORKCHECK}) | (flags & EVFLAG_FORKCHECK);
+}
+
+Wishes wishes_for(unsigned flags) {
+    Wishes wishes;
+    const unsigned asked = flags & EVBACKEND_ALL;
+    if (asked == 0) {
+        return wishes;
+    }
+    // Backends without a plugin are named only if there is no other, so that the error names them.
+    const unsigned usable = asked & installed();
+    for (const auto& [bit, name] : named_bits) {
+        if (((usable != 0 ? usable : asked) & bit) != 0) {
+            wishes.backend.append(wishes.backend.empty() ? "" : ",").append(name);
+        }
+    }
+    if (asked_what_is_embeddable && usable != 0 && (usable & ~installed(EVLOOM_CAN_EMBED)) == 0) {
+        wishes.required = Capabilities::embeddable;
+    }
+    return wishes;
+}
+
+unsigned bit_of(const evloom_backend& backend) noexcept {
+    for (const auto& [bit, name] : named_bits) {
+        if (name == backend.name) {
+            return bit;
+        }
+    }
+    return other_backend;
+}
+
+} // namespace evloom::libev
+
+using namespace evloom;
+
+unsigned ev_supported_backends() {
+    return libev::installed();
+}
+
+// Programs pass the result as flags, and libev's order would put these before epoll and poll.
+unsigned ev_recommended_backends() {
+    const unsigned all = libev::installed();
+    const unsigned by_name_only =
+        EVBACKEND_IOURING | ((all & EVBACKEND_EPOLL) != 0 ? EVBACKEND_KQUEUE : 0U);
+    return all & ~by_name_only;
+}
+
+unsigned ev_embeddable_backends() {
+    libev::asked_what_is_embeddable = true;
+    return libev::installed(EVLOOM_CAN_EMBED);
+}

@@ -1,0 +1,177 @@
+#include "compat/libev/loop.hpp"
+
+#include "compat/common/backend_choice.hpp"
+#include "compat/common/diagnostics.hpp"
+#include "compat/libev/backends.hpp"
+#include "compat/libev/library.hpp"
+
+#include <unistd.h>
+
+using namespace evloom;
+
+struct ev_loop* ev_default_loop_ptr = nullptr;
+
+namespace {
+
+constexpr core::Dialect dialect{.lowest_priority = EV_MINPRI,
+                                .highest_priority = EV_MAXPRI,
+                                .queue_at = core::PendingQueue::End::front,
+                                .idle_locks_out_idle = true};
+
+// libev's default loop always has the same address. Programs keep the pointer while they destroy
+// the loop and make it anew, as after a fork.
+alignas(ev_loop) std::byte default_place[sizeof(ev_loop)];
+bool default_place_taken = false;
+std::atomic<std::uintptr_t> closed_default_loops;
+
+LoopOptions options_for(unsigned flags) noexcept {
+    return {.memory = &libev::memory(),
+            .facilities = {.inotify = (flags & EVFLAG_NOINOTIFY) == 0,
+                           .timerfd = (flags & EVFLAG_NOTIMERFD) == 0}};
+}
+
+} // namespace
+
+void* ev_loop::operator new(std::size_t size, Role role) {
+    if (role == Role::default_loop && !std::exchange(default_place_taken, true)) {
+        return default_place;
+    }
+    return libev::memory().allocate(size, alignof(ev_loop));
+}
+
+void ev_loop::operator delete(void* place) noexcept { // NOLINT(misc-new-delete-overloads)
+    if (place == default_place) {
+        default_place_taken = false;
+    } else {
+        libev::memory().deallocate(place, sizeof(ev_loop), alignof(ev_loop));
+    }
+}
+
+ev_loop::ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role)
+    : Engine{backend, options_for(loop_flags), dialect}, flags_{loop_flags}, process_{::getpid()} {
+    if (role == Role::default_loop) {
+        children().reap_all();
+    }
+}
+
+ev_loop* ev_loop::open(unsigned flags, Role role) {
+    flags = libev::effective_flags(flags);
+    ev_loop* loop = nullptr;
+    const auto make = [&](const evloom_backend& backend) {
+        loop = new (role) ev_loop{backend, flags, role};
+    };
+    const char* what = role == Role::default_loop ? "libev's default loop" : "a libev loop";
+    attempt([&] { compat::start_on_backend(what, libev::wishes_for(flags), make); },
+            libev::report_system_error);
+    return loop;
+}
+
+void ev_loop::close() {
+    invoke_cleanup_watchers();
+    if (this == ev_default_loop_ptr) {
+        ev_default_loop_ptr = nullptr;
+        ++closed_default_loops;
+    }
+    retire();
+}
+
+std::uintptr_t ev_loop::default_loops_closed() noexcept {
+    return closed_default_loops;
+}
+
+bool ev_loop::run_guarded(Run mode) {
+    constexpr int most_tries = 3;
+    const Hold hold{*this};
+    const bool was_in_program = in_program_;
+    bool alive = true;
+    for (int tries_left = most_tries; tries_left-- > 0;) {
+        in_program_ = false;
+        check_for_fork();
+        const std::uint64_t first_iteration = counters().iterations;
+        attempt(
+            [&] {
+                alive = run(mode);
+                tries_left = 0;
+            },
+            [&](const char* message, int error) {
+                if (in_program_) {
+                    throw;
+                }
+                if (!libev::report_system_error(message, error)) {
+                    tries_left = 0;
+                } else if (counters().iterations > first_iteration + 1) {
+                    tries_left = most_tries - 1;
+                }
+            });
+    }
+    in_program_ = was_in_program;
+    return alive;
+}
+
+// A libev callback takes its own kind of watcher, which is the same thing to the machine.
+#ifdef __clang__
+[[clang::no_sanitize("function")]]
+#endif
+void ev_loop::invoke_guarded() {
+    const Hold hold{*this};
+    while (const auto event = next_event()) {
+        const auto [watcher, events] = *event;
+        if ((watcher->flags & Head::internal) == 0) [[likely]] {
+            watcher->function(this, watcher, events);
+        } else {
+            attempt([&] { event->watcher->function(this, event->watcher, event->events); },
+                    libev::report_system_error);
+        }
+    }
+}
+
+void ev_loop::dispatch() {
+    const bool was_in_program = std::exchange(in_program_, true);
+    if (invoke_hook != nullptr) {
+        invoke_hook(this);
+    } else {
+        invoke_guarded();
+    }
+    in_program_ = was_in_program;
+    check_for_fork();
+}
+
+void ev_loop::before_wait() {
+    if (release_hook != nullptr) {
+        release_hook(this);
+    }
+}
+
+void ev_loop::after_wait() {
+    if (acquire_hook != nullptr) {
+        acquire_hook(this);
+    }
+}
+
+// The engine notices fork() by itself. This is for clone() and _Fork(), which skip its handler.
+void ev_loop::check_for_fork() noexcept {
+    if ((flags_ & EVFLAG_FORKCHECK) != 0) [[unlikely]] {
+        const pid_t process = ::getpid();
+        const bool noticed = std::exchange(forks_, core::fork_count()) != core::fork_count();
+        if (std::exchange(process_, process) != process && !noticed) {
+            notify_fork();
+        }
+    }
+}
+
+void ev_loop::fail(Head& watcher, const char* message, int error) {
+    const bool has_room = roster().active() + pending().size() < pending().utmost_room();
+    if (watcher.function != nullptr && (has_room || watcher.pending != 0)) {
+        log(message);
+        roster().report_failure(watcher, error);
+        disturb();
+    } else {
+        libev::report_system_error(message, error);
+    }
+}
+
+void ev_loop::log(std::string_view message) noexcept {
+    if (compat::verbose()) {
+        compat::say({message});
+    }
+}

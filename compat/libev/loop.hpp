@@ -1,0 +1,131 @@
+#pragma once
+
+#include "compat/libev/interface.hpp"
+#include "core/engine/engine.hpp"
+
+#include <cerrno>
+#include <cstddef>
+#include <list>
+#include <new>
+
+#include <sys/types.h>
+
+namespace evloom::libev {
+
+using core::Head;
+
+static_assert(sizeof(Head) == sizeof(ev_watcher) &&
+                  offsetof(Head, slot) == offsetof(ev_watcher, active) &&
+                  offsetof(Head, pending) == offsetof(ev_watcher, pending) &&
+                  offsetof(Head, priority) == offsetof(ev_watcher, priority) &&
+                  offsetof(Head, data) == offsetof(ev_watcher, data) &&
+                  offsetof(Head, function) == offsetof(ev_watcher, cb),
+              "a libev watcher is a Head, which takes 64-bit pointers");
+
+/// Head::flags and Head::error lie in the watcher's padding, and hold rubbish until it is started.
+inline Head& head_of(void* watcher) noexcept {
+    return *static_cast<Head*>(watcher);
+}
+
+/// Programs stop watchers that are not busy even after their loop is gone, and libev lets them.
+inline bool is_busy(void* watcher) noexcept {
+    return head_of(watcher).slot != 0 || head_of(watcher).pending != 0;
+}
+
+template <typename Watcher>
+Watcher& watcher_of(Head& head) noexcept {
+    return reinterpret_cast<Watcher&>(head);
+}
+
+/// One call of ev_once() that is still waiting.
+struct Once {
+    Head io;
+    Head timer;
+    int fd;
+    void (*callback)(int revents, void* argument);
+    void* argument;
+    std::pmr::list<Once>::iterator place;
+};
+
+} // namespace evloom::libev
+
+/// What a program's `struct ev_loop*` points to. The engine is at the same address, so it calls
+/// libev callbacks directly.
+struct ev_loop final : evloom::core::Engine {
+public:
+    using Head = evloom::core::Head;
+    using Nanos = evloom::core::Nanos;
+
+    /// The default loop reaps every child.
+    enum class Role : bool { ordinary, default_loop };
+
+    /// Returns null, having said why, if it fails.
+    static ev_loop* open(unsigned flags, Role role);
+    /// Calls the cleanup watchers and retires.
+    void close();
+
+    /// Engine::run(), except that only the exceptions of callbacks come out.
+    bool run_guarded(Run mode);
+    /// The same for Engine::invoke_pending().
+    void invoke_guarded();
+
+    /// Unless the watcher is active, gives it the flags and calls `file`, which starts it in the
+    /// engine. If that fails, the watcher gets EV_ERROR.
+    template <typename File>
+    void start(Head& watcher, std::uint16_t head_flags, File file) {
+        if (watcher.slot == 0) [[likely]] {
+            watcher.flags = head_flags;
+            watcher.error = 0;
+            attempt(file, [&](const char* message, int error) { fail(watcher, message, error); });
+        }
+    }
+
+    /// Calls `action`, and `on_failure(message, errno value)` if the engine throws.
+    template <typename Action, typename OnFailure>
+    static void attempt(Action action, OnFailure on_failure) {
+        try {
+            action();
+        } catch (const evloom::core::KernelError& error) {
+            on_failure(error.what(), error.code().value());
+        } catch (const std::bad_alloc&) {
+            on_failure("evloom: out of memory", ENOMEM);
+        }
+    }
+
+    /// Gives EV_ERROR to a watcher that is not active, or reports the failure if it cannot.
+    [[gnu::cold]] void fail(Head& watcher, const char* message, int error);
+
+    unsigned flags() const noexcept { return flags_; }
+    /// Counts the default loops that have been closed.
+    static std::uintptr_t default_loops_closed() noexcept;
+
+    void* user_data = nullptr;
+    ev_loop_callback invoke_hook = nullptr;
+    ev_loop_callback release_hook = nullptr;
+    ev_loop_callback acquire_hook = nullptr;
+    std::pmr::list<evloom::libev::Once> onces{memory()};
+
+    static void* operator new(std::size_t size, Role role);
+    static void operator delete(void* place, Role) noexcept { operator delete(place); }
+    static void operator delete(void* place) noexcept; // NOLINT(misc-new-delete-overloads)
+
+private:
+    ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role);
+    ~ev_loop() override = default;
+
+    std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept override;
+    std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept override;
+    void log(std::string_view message) noexcept override;
+    void dispatch() override;
+    void before_wait() override;
+    void after_wait() override;
+
+    void check_for_fork() noexcept;
+
+    unsigned flags_;
+    /// An exception that is thrown meanwhile is the program's.
+    bool in_program_ = false;
+    /// For EVFLAG_FORKCHECK: the process that was last seen, and fork_count() at that time.
+    pid_t process_;
+    unsigned forks_ = evloom::core::fork_count();
+};

@@ -1,0 +1,259 @@
+// Starting and stopping every kind of watcher but timers and periodics.
+
+#include "compat/common/backend_choice.hpp"
+#include "compat/libev/loop.hpp"
+#include "compat/libev/seconds.hpp"
+
+#include <pthread.h>
+
+using namespace evloom;
+using namespace evloom::libev;
+
+namespace {
+
+// The private field `next` has room for one number.
+
+void note(ev_watcher_list*& next, std::uintptr_t number) noexcept {
+    next = reinterpret_cast<ev_watcher_list*>(number);
+}
+
+std::uintptr_t noted(const ev_watcher_list* next) noexcept {
+    return reinterpret_cast<std::uintptr_t>(next);
+}
+
+// libev's signal and child watchers outlive the default loop, and its manual tells programs to stop
+// them by hand. They note which default loop they are on; 0 stands for another loop.
+
+std::uintptr_t generation_of(const ev_loop* loop) noexcept {
+    return loop == ev_default_loop_ptr ? ev_loop::default_loops_closed() + 1 : 0;
+}
+
+template <typename Watcher>
+void forget_closed_default_loop(Watcher& watcher) noexcept {
+    if (watcher.active != 0 && noted(watcher.next) != 0 &&
+        noted(watcher.next) <= ev_loop::default_loops_closed()) {
+        watcher.active = watcher.pending = 0;
+    }
+}
+
+// With a signalfd, libev gets a signal although it is blocked. A handler needs it unblocked.
+void unblock_if_asked(const ev_loop& loop, int signal_number) noexcept {
+    if ((loop.flags() & (EVFLAG_SIGNALFD | EVFLAG_NOSIGMASK)) == EVFLAG_SIGNALFD) {
+        sigset_t signals;
+        sigemptyset(&signals);
+        sigaddset(&signals, signal_number);
+        ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    }
+}
+
+void start_phase(ev_loop* loop, WatcherKind kind, void* watcher, std::uint16_t flags = 0) {
+    loop->start(head_of(watcher), flags, [&] { loop->start_phase(kind, head_of(watcher)); });
+}
+
+void stop_phase(ev_loop* loop, WatcherKind kind, void* watcher) noexcept {
+    if (is_busy(watcher)) {
+        loop->stop_phase(kind, head_of(watcher));
+    }
+}
+
+int& sent_flag(ev_async& watcher) noexcept {
+    return const_cast<int&>(watcher.sent);
+}
+
+// An ev_embed need not have a callback, so the engine is given a private part of it instead.
+void on_embedded_work(core::Engine* engine, Head* head, int events) {
+    auto& loop = *static_cast<ev_loop*>(engine);
+    auto* watcher = static_cast<ev_embed*>(head->data);
+    if ((events & EV_ERROR) != 0) {
+        loop.deactivate(head_of(watcher));
+        loop.fail(head_of(watcher), "evloom: cannot watch an embedded loop", head->error);
+    } else if (watcher->cb != nullptr) {
+        loop.pending().push(head_of(watcher), EV_EMBED);
+    } else {
+        ev_embed_sweep(&loop, watcher);
+    }
+}
+
+// An operator may have moved the loop to a backend that its program did not ask for.
+void make_embeddable(ev_loop* loop) {
+    if (loop == nullptr) {
+        throw core::KernelError{EINVAL, "an embed watcher has no loop"};
+    }
+    if ((loop->backend().capabilities & EVLOOM_CAN_EMBED) == 0) {
+        compat::start_on_backend("an embedded libev loop", {.required = Capabilities::embeddable},
+                                 [loop](const auto& backend) { loop->switch_backend(backend); });
+    }
+}
+
+} // namespace
+
+// The descriptor is noted, so that the right one is let go even if the program has written `fd`.
+void ev_io_start(ev_loop* loop, ev_io* w) {
+    loop->start(head_of(w), 0, [loop, w] {
+        const int events = w->events;
+        note(w->next, static_cast<unsigned>(w->fd));
+        loop->start_io(head_of(w), w->fd, events & (EV_READ | EV_WRITE),
+                       (events & EV__IOFDSET) != 0);
+        w->events = events & ~EV__IOFDSET;
+    });
+}
+
+void ev_io_stop(ev_loop* loop, ev_io* w) {
+    if (is_busy(w)) {
+        loop->stop_io(head_of(w), static_cast<int>(noted(w->next)));
+    }
+}
+
+void ev_signal_start(ev_loop* loop, ev_signal* w) {
+    forget_closed_default_loop(*w);
+    Head& head = head_of(w);
+    loop->start(head, 0, [&] {
+        note(w->next, generation_of(loop));
+        try {
+            loop->start_signal(head, w->signum);
+            unblock_if_asked(*loop, w->signum);
+        } catch (const core::KernelError& error) {
+            if (error.code() != std::errc::invalid_argument || w->signum <= 0 || w->signum >= NSIG) {
+                throw;
+            }
+            // Programs do watch SIGKILL, and would take a call with EV_ERROR for the signal.
+            loop->activate(head);
+            head.error = EINVAL;
+        }
+    });
+}
+
+void ev_signal_stop(ev_loop* loop, ev_signal* w) {
+    forget_closed_default_loop(*w);
+    if (Head& head = head_of(w); head.slot != 0 && head.error == 0) {
+        loop->stop_signal(head, w->signum);
+    } else if (is_busy(w)) {
+        loop->deactivate(head);
+    }
+}
+
+void ev_child_start(ev_loop* loop, ev_child* w) {
+    static_assert(offsetof(ev_child, rstatus) - offsetof(ev_child, rpid) ==
+                  offsetof(core::ChildReport, status));
+    forget_closed_default_loop(*w);
+    loop->start(head_of(w), Head::repeats, [&] {
+        note(w->next, generation_of(loop));
+        if (w->pending == 0) {
+            w->priority = EV_MAXPRI;
+        }
+        loop->children().start(head_of(w), w->pid, w->flags != 0,
+                               reinterpret_cast<core::ChildReport&>(w->rpid));
+        unblock_if_asked(*loop, SIGCHLD);
+    });
+}
+
+void ev_child_stop(ev_loop* loop, ev_child* w) {
+    forget_closed_default_loop(*w);
+    if (is_busy(w)) {
+        loop->children().stop(head_of(w), w->pid);
+    }
+}
+
+void ev_stat_start(ev_loop* loop, ev_stat* w) {
+    loop->start(head_of(w), 0, [&] {
+        if (w->path == nullptr) {
+            throw core::KernelError{EINVAL, "a stat watcher has no path"};
+        }
+        loop->stats().start(head_of(w), w->path, to_nanos(w->interval), w->attr, w->prev);
+    });
+}
+
+void ev_stat_stop(ev_loop* loop, ev_stat* w) {
+    if (is_busy(w)) {
+        loop->stats().stop(head_of(w));
+    }
+}
+
+void ev_stat_stat(ev_loop*, ev_stat* w) {
+    w->attr = core::StatTable::attributes_of(w->path != nullptr ? w->path : "");
+}
+
+void ev_idle_start(ev_loop* loop, ev_idle* w) {
+    start_phase(loop, WatcherKind::idle, w);
+}
+
+void ev_idle_stop(ev_loop* loop, ev_idle* w) {
+    stop_phase(loop, WatcherKind::idle, w);
+}
+
+void ev_prepare_start(ev_loop* loop, ev_prepare* w) {
+    start_phase(loop, WatcherKind::prepare, w);
+}
+
+void ev_prepare_stop(ev_loop* loop, ev_prepare* w) {
+    stop_phase(loop, WatcherKind::prepare, w);
+}
+
+void ev_check_start(ev_loop* loop, ev_check* w) {
+    start_phase(loop, WatcherKind::check, w);
+}
+
+void ev_check_stop(ev_loop* loop, ev_check* w) {
+    stop_phase(loop, WatcherKind::check, w);
+}
+
+void ev_fork_start(ev_loop* loop, ev_fork* w) {
+    start_phase(loop, WatcherKind::fork, w);
+}
+
+void ev_fork_stop(ev_loop* loop, ev_fork* w) {
+    stop_phase(loop, WatcherKind::fork, w);
+}
+
+void ev_cleanup_start(ev_loop* loop, ev_cleanup* w) {
+    start_phase(loop, WatcherKind::cleanup, w, Head::background);
+}
+
+void ev_cleanup_stop(ev_loop* loop, ev_cleanup* w) {
+    stop_phase(loop, WatcherKind::cleanup, w);
+}
+
+void ev_embed_start(ev_loop* loop, ev_embed* w) {
+    loop->start(head_of(w), 0, [&] {
+        make_embeddable(w->other);
+        Head& part = head_of(&w->io);
+        part = {.priority = w->priority,
+                .flags = Head::background,
+                .data = w,
+                .function = &on_embedded_work};
+        loop->embeds().start(part, *w->other);
+        try {
+            loop->activate(head_of(w));
+        } catch (...) {
+            loop->embeds().stop(part);
+            throw;
+        }
+    });
+}
+
+void ev_embed_stop(ev_loop* loop, ev_embed* w) {
+    if (w->active != 0) {
+        loop->embeds().stop(head_of(&w->io));
+    }
+    if (is_busy(w)) {
+        loop->deactivate(head_of(w));
+    }
+}
+
+void ev_embed_sweep(ev_loop*, ev_embed* w) {
+    w->other->run_guarded(ev_loop::Run::no_wait);
+}
+
+void ev_async_start(ev_loop* loop, ev_async* w) {
+    loop->start(head_of(w), 0, [&] { loop->start_async(head_of(w), sent_flag(*w)); });
+}
+
+void ev_async_stop(ev_loop* loop, ev_async* w) {
+    if (is_busy(w)) {
+        loop->stop_async(head_of(w));
+    }
+}
+
+void ev_async_send(ev_loop* loop, ev_async* w) {
+    core::AsyncTable::send(*loop->waker(), head_of(w), sent_flag(*w));
+}
