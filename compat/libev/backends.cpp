@@ -19,10 +19,9 @@ struct NamedBit {
 
 // In the order in which libev tries them.
 constexpr NamedBit named_bits[] = {
-    {EVBACKEND_PORT, "port"},         {EVBACKEND_DEVPOLL, "devpoll"},
-    {EVBACKEND_KQUEUE, "kqueue"},     {EVBACKEND_IOURING, "io_uring"},
-    {EVBACKEND_LINUXAIO, "linuxaio"}, {EVBACKEND_EPOLL, "epoll"},
-    {EVBACKEND_POLL, "poll"},         {EVBACKEND_SELECT, "select"},
+    {EVBACKEND_PORT, "port"},        {EVBACKEND_DEVPOLL, "devpoll"},   {EVBACKEND_KQUEUE, "kqueue"},
+    {EVBACKEND_IOURING, "io_uring"}, {EVBACKEND_LINUXAIO, "linuxaio"}, {EVBACKEND_EPOLL, "epoll"},
+    {EVBACKEND_POLL, "poll"},        {EVBACKEND_SELECT, "select"},
 };
 
 /// For a plugin that libev has no name for.
@@ -67,7 +66,8 @@ unsigned effective_flags(unsigned flags) noexcept {
     }
     const std::optional<unsigned> number = parse_number(text);
     if (!number) {
-        compat::say({"LIBEV_FLAGS is ignored, since it is not a number; EVLOOM_BACKEND takes names"});
+        compat::say(
+            {"LIBEV_FLAGS is ignored, since it is not a number; EVLOOM_BACKEND takes names"});
         return flags;
     }
     return (*number & ~unsigned{EVFLAG_FORKCHECK}) | (flags & EVFLAG_FORKCHECK);
@@ -111,10 +111,8 @@ unsigned ev_supported_backends() {
 
 // Programs pass the result as flags, and libev's order would put these before epoll and poll.
 unsigned ev_recommended_backends() {
-    const unsigned all = libev::installed();
-    const unsigned by_name_only =
-        EVBACKEND_IOURING | ((all & EVBACKEND_EPOLL) != 0 ? EVBACKEND_KQUEUE : 0U);
-    return all & ~by_name_only;
+    const unsigned bits = libev::installed() & ~unsigned{EVBACKEND_IOURING};
+    return (bits & EVBACKEND_EPOLL) != 0 ? bits & ~unsigned{EVBACKEND_KQUEUE} : bits;
 }
 
 unsigned ev_embeddable_backends() {

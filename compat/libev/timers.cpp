@@ -21,7 +21,8 @@ std::optional<ev_tstamp> schedule(ev_periodic& periodic, ev_tstamp now) {
     }
     constexpr ev_tstamp shortest = 1.0 / 8192;
     const ev_tstamp step = std::max(periodic.interval, shortest);
-    const ev_tstamp next = periodic.offset + (std::floor((now - periodic.offset) / step) + 1) * step;
+    const ev_tstamp next =
+        periodic.offset + (std::floor((now - periodic.offset) / step) + 1) * step;
     if (next > now) {
         return next;
     }

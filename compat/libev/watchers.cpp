@@ -113,7 +113,8 @@ void ev_signal_start(ev_loop* loop, ev_signal* w) {
             loop->start_signal(head, w->signum);
             unblock_if_asked(*loop, w->signum);
         } catch (const core::KernelError& error) {
-            if (error.code() != std::errc::invalid_argument || w->signum <= 0 || w->signum >= NSIG) {
+            if (error.code() != std::errc::invalid_argument || w->signum <= 0 ||
+                w->signum >= NSIG) {
                 throw;
             }
             // Programs do watch SIGKILL, and would take a call with EV_ERROR for the signal.
