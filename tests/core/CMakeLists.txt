@@ -8,3 +8,7 @@ evloom_add_test(core_test LABELS core SOURCES
   pending_model_test.cpp
   run_test.cpp
   time_test.cpp)
+
+if(EVLOOM_SANITIZE MATCHES "undefined")
+  set_property(SOURCE own_resources_test.cpp PROPERTY COMPILE_DEFINITIONS EVLOOM_TESTED_WITH_UBSAN)
+endif()
