@@ -90,6 +90,7 @@ private:
     // copy, and any other lives in a box that the call holds on to.
     template <typename F>
     static constexpr bool fits_inline =
+        // NOLINTNEXTLINE(misc-redundant-expression): it is so only for some F
         sizeof(F) <= inline_size && alignof(F) <= alignof(void*) &&
         std::is_trivially_copy_constructible_v<F> && std::is_trivially_destructible_v<F> &&
         (
