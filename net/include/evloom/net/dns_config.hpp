@@ -1,0 +1,86 @@
+#pragma once
+
+// What a Resolver is told, by the program and by the system's files. Part of libevloom_dns.
+
+#include <evloom/export.hpp>
+#include <evloom/net/address.hpp>
+#include <evloom/time.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace evloom::net {
+
+/// What resolv.conf can say. An empty member says nothing.
+struct DnsSettings {
+    /// In order of preference. Port 0 means 53.
+    std::vector<Address> servers;
+    /// The domains to append to a name.
+    std::optional<std::vector<std::string>> search;
+    /// A name with this many dots is tried as it is before the search list. By default 1.
+    std::optional<unsigned> ndots;
+    /// How long one server gets to answer. By default 5 seconds.
+    std::optional<Delay> timeout;
+    /// How often each server is tried. By default 2.
+    std::optional<unsigned> attempts;
+    /// Spreads the questions over the servers. By default not.
+    std::optional<bool> rotate;
+    /// Asks over TCP from the start. By default not.
+    std::optional<bool> tcp_only;
+};
+
+struct ResolverOptions {
+    /// An empty path means no file.
+    std::string resolv_conf = "/etc/resolv.conf";
+    std::string hosts = "/etc/hosts";
+    /// These beat the file's.
+    DnsSettings settings;
+    /// How many questions may be on their way, each on a socket of its own; at most 256. The
+    /// rest wait their turn; with 0, until the options change.
+    std::size_t max_in_flight = 128;
+    /// The local address to ask from, for the servers of its family. Its port is not used.
+    Address source;
+};
+
+/// The contents of a resolv.conf file.
+struct EVLOOM_API ResolvConf {
+    DnsSettings settings;
+    /// What was skipped, each with its path, line and cause.
+    std::vector<std::string> warnings;
+
+    /// Throws std::system_error if the file cannot be read, is not text, or exceeds 256 MiB.
+    static ResolvConf read(const std::string& path);
+};
+
+/// The contents of a hosts file. Copies share them.
+class EVLOOM_API Hosts {
+public:
+    struct Match {
+        /// In the order of the file, with port 0; empty if the name is not there.
+        std::vector<Address> addresses;
+        /// The first name on the first of their lines.
+        std::string name;
+    };
+
+    /// Has no names.
+    Hosts() noexcept = default;
+    /// Throws like ResolvConf::read().
+    static Hosts read(const std::string& path);
+
+    Match find(std::string_view name) const;
+    /// The names of an address, whatever its port.
+    std::vector<std::string> names_of(const Address& address) const;
+    /// As in ResolvConf.
+    std::vector<std::string> warnings() const;
+
+private:
+    struct Table;
+
+    std::shared_ptr<const Table> table_;
+};
+
+} // namespace evloom::net
