@@ -159,11 +159,13 @@ private:
     };
 
     Place locate(std::size_t offset) const noexcept;
+    void divide(Segment& segment, std::size_t count) const;
     std::string_view bytes_of(Segment& segment) const;
     template <typename Visitor>
     void visit(std::size_t from, std::size_t to, Visitor visitor) const;
     std::size_t find_line_byte(LineEnd end, std::size_t from) const;
-    char at(std::size_t offset) const;
+    template <typename Search>
+    std::size_t find_byte(std::size_t from, Search search) const;
 
     void push_back(Segment* segment) noexcept;
     void push_front(Segment* segment) noexcept;
@@ -171,6 +173,8 @@ private:
     void copy_in(std::string_view bytes);
     void remove(std::size_t count) noexcept;
     void take_all(Buffer& from) noexcept;
+    void take_part(Buffer& from, std::size_t count);
+    bool copy_if_sparse(const Segment& segment) noexcept;
     void drop_reservation() noexcept;
     void front_changed() noexcept;
     void tell(std::size_t added, std::size_t removed) noexcept;

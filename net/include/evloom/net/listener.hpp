@@ -53,7 +53,7 @@ public:
     int fd() const noexcept { return socket_.get(); }
 
 private:
-    void accept_some();
+    void accept_one(Events events);
     void back_off(std::error_code error);
 
     Descriptor socket_;
@@ -63,6 +63,8 @@ private:
     Timer retry_;
     /// Zero unless a failure has been reported.
     Duration back_off_{};
+    /// How many more connections may be accepted in this iteration.
+    int budget_ = 0;
 };
 
 } // namespace evloom::net

@@ -1,0 +1,99 @@
+#include <evloom/net/listener.hpp>
+
+#include "net/system.hpp"
+
+#include <algorithm>
+
+namespace evloom::net {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int accepts_per_iteration = 64;
+constexpr Duration shortest_back_off = 10ms;
+constexpr Duration longest_back_off = 1s;
+
+Descriptor listening_socket(const Address& address, const ListenOptions& options) {
+    Descriptor socket = bound_socket(address, SOCK_STREAM, options.reuse_port, options.ipv6_only);
+    if (::listen(socket.get(), options.backlog) != 0) {
+        const int error = errno;
+        throw_error(error, "cannot listen on " + address.to_string());
+    }
+    return socket;
+}
+
+// Linux also passes on the network errors of a connection that waits in the backlog.
+bool concerns_one_connection(int error) noexcept {
+    return error == EINTR || error == ECONNABORTED || error == EPROTO || error == ENETDOWN ||
+           error == ENETUNREACH || error == EHOSTDOWN || error == EHOSTUNREACH ||
+           error == ENOPROTOOPT;
+}
+
+} // namespace
+
+Listener::Listener(Loop& loop, const Address& address, AcceptHandler on_accept,
+                   const ListenOptions& options)
+    : Listener{loop, listening_socket(address, options), std::move(on_accept)} {}
+
+Listener::Listener(Loop& loop, Descriptor socket, AcceptHandler on_accept)
+    : socket_{std::move(socket)}, on_accept_{std::move(on_accept)},
+      readable_{loop, [this](Events events) { accept_one(events); }},
+      retry_{loop, [this] { resume(); }} {
+    make_nonblocking(fd());
+    resume();
+}
+
+Listener::~Listener() = default;
+
+void Listener::pause() noexcept {
+    readable_.stop();
+    retry_.stop();
+}
+
+void Listener::resume() {
+    if (readable_.active() || retry_.active()) {
+        return;
+    }
+    readable_.fd() < 0 ? readable_.start(fd(), Events::read) : readable_.start(Events::read);
+}
+
+// The next turn is fed before the handler is called. Pausing or destroying the listener withdraws
+// it, and an exception leaves it pending.
+void Listener::accept_one(Events events) {
+    if (has(events, Events::error)) {
+        back_off(readable_.error());
+        return;
+    }
+    const bool reported_by_kernel = has(events, Events::read);
+    budget_ = reported_by_kernel ? accepts_per_iteration : budget_ - 1;
+
+    Address peer;
+    Descriptor connection = accept_socket(fd(), peer);
+    const int error = connection ? 0 : errno;
+    if (error == EAGAIN) {
+        back_off_ = {};
+    } else if (error == 0 || concerns_one_connection(error)) {
+        back_off_ = std::min(back_off_, shortest_back_off);
+        if (budget_ > 1) {
+            readable_.feed();
+        }
+        if (connection) {
+            on_accept_(std::move(connection), peer);
+        }
+    } else if (reported_by_kernel) {
+        // Only then: out of descriptors, accept() fails even if nobody is waiting.
+        back_off(system_error(error));
+    }
+}
+
+void Listener::back_off(std::error_code error) {
+    const bool first = back_off_ == Duration::zero();
+    back_off_ = std::clamp(back_off_ * 2, shortest_back_off, longest_back_off);
+    retry_.start(back_off_);
+    readable_.stop();
+    if (first) {
+        on_error_(error);
+    }
+}
+
+} // namespace evloom::net

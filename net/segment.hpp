@@ -1,0 +1,65 @@
+#pragma once
+
+#include <evloom/net/handler.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace evloom::net::detail {
+
+/// A link of a Buffer's chain, where it is never empty. Its bytes follow it in the same block, or
+/// are the caller's memory, part of a file, or part of another segment.
+struct Segment {
+    /// The largest block that is kept for reuse, and the piece in which streams and files are read.
+    static constexpr std::size_t large = 64 * 1024;
+
+    struct Release {
+        void operator()(Segment* segment) const noexcept;
+    };
+    using Owned = std::unique_ptr<Segment, Release>;
+
+    /// An empty segment with room for at least `capacity` bytes.
+    static Owned make(std::size_t capacity);
+    /// Another segment for the first `count` bytes of this one.
+    Owned share(std::size_t count);
+
+    bool in_file() const noexcept { return fd >= 0; }
+    char* block() noexcept { return reinterpret_cast<char*>(this + 1); }
+
+    std::size_t room_after() noexcept {
+        return capacity == 0 ? 0 : capacity - static_cast<std::size_t>(data - block()) - size;
+    }
+
+    /// Bytes that were drained here may still be in use through a share.
+    std::size_t room_before() noexcept {
+        return capacity == 0 || owners.load(std::memory_order_acquire) > 1
+                   ? 0
+                   : static_cast<std::size_t>(data - block());
+    }
+
+    void advance(std::size_t count) noexcept {
+        size -= count;
+        if (in_file()) {
+            offset += count;
+        } else {
+            data += count;
+        }
+    }
+
+    Segment* next = nullptr;
+    char* data = nullptr;
+    std::size_t size = 0;
+    /// Of the block; 0 if the bytes are elsewhere.
+    std::size_t capacity = 0;
+    /// The segment that keeps the bytes alive, if that is another one.
+    Owned source;
+    Handler<> on_release;
+    std::uint64_t offset = 0;
+    int fd = -1;
+    /// Atomic, because buffers that share bytes may go to different threads.
+    std::atomic<unsigned> owners{1};
+};
+
+} // namespace evloom::net::detail

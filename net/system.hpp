@@ -1,0 +1,48 @@
+#pragma once
+
+// The socket calls that differ from system to system, and the handling of errno.
+
+#include <evloom/net/address.hpp>
+#include <evloom/net/descriptor.hpp>
+
+#include <cerrno>
+#include <cstddef>
+#include <string>
+#include <system_error>
+
+namespace evloom::net {
+
+inline std::error_code system_error(int error) noexcept {
+    return {error, std::generic_category()};
+}
+
+[[noreturn]] void throw_error(int error, const std::string& attempt);
+
+/// Repeats a system call that a signal interrupts.
+template <typename Call>
+auto uninterrupted(Call call) noexcept {
+    auto result = call();
+    while (result < 0 && errno == EINTR) {
+        result = call();
+    }
+    return result;
+}
+
+/// Returns the file status flags as they were. Throws std::system_error.
+int make_nonblocking(int fd);
+bool set_option(int fd, int level, int name, int value) noexcept;
+/// Takes the error that waits on a socket; 0 if there is none.
+int take_socket_error(int fd) noexcept;
+/// The bytes of a TCP socket that the peer has not acknowledged; 0 if the system does not tell.
+std::size_t unacknowledged_bytes(int fd) noexcept;
+
+// These give non-blocking, close-on-exec sockets.
+
+/// Empty, with errno set, if it fails.
+Descriptor open_socket(const Address& address, int type) noexcept;
+/// Empty, with errno set, if it fails.
+Descriptor accept_socket(int listener, Address& peer);
+/// Throws std::system_error.
+Descriptor bound_socket(const Address& address, int type, bool reuse_port, bool ipv6_only);
+
+} // namespace evloom::net

@@ -1,0 +1,208 @@
+// Moving bytes between a Buffer and a descriptor, without SIGPIPE.
+
+#include "net/transfer.hpp"
+
+#include "net/segment.hpp"
+#include "net/system.hpp"
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#ifdef __linux__
+#include <sys/sendfile.h>
+#endif
+
+#include <evloom/net/error.hpp>
+
+namespace evloom::net {
+namespace {
+
+constexpr std::size_t max_pieces = 64;
+/// macOS refuses a total above INT_MAX.
+constexpr std::size_t max_write = std::size_t{1} << 30;
+
+#ifdef F_SETNOSIGPIPE
+
+// The descriptor has been told not to raise it.
+template <typename Write>
+ssize_t without_sigpipe(std::size_t, Write write) noexcept {
+    return uninterrupted(write);
+}
+
+#else
+
+// Pipes and sendfile have no MSG_NOSIGNAL. The signal goes to the thread that writes, so it is
+// blocked there for the length of the call, and taken back if it was raised.
+template <typename Write>
+ssize_t without_sigpipe(std::size_t offered, Write write) noexcept {
+    sigset_t sigpipe;
+    sigemptyset(&sigpipe);
+    sigaddset(&sigpipe, SIGPIPE);
+    const auto is_pending = [] {
+        sigset_t pending;
+        return ::sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE) == 1;
+    };
+    sigset_t former;
+    ::pthread_sigmask(SIG_BLOCK, &sigpipe, &former);
+    const bool was_blocked = sigismember(&former, SIGPIPE) == 1;
+    const bool hosts_own = was_blocked && is_pending();
+
+    const ssize_t result = uninterrupted(write);
+    const int error = errno;
+    // A write that got some bytes out before the peer left raises it too.
+    const bool suspect = result < 0 ? error == EPIPE : static_cast<std::size_t>(result) < offered;
+    if (suspect && !hosts_own && is_pending()) {
+#ifdef __OpenBSD__
+        int taken = 0;
+        ::sigwait(&sigpipe, &taken);
+#else
+        const timespec no_wait{};
+        uninterrupted([&] { return ::sigtimedwait(&sigpipe, nullptr, &no_wait); });
+#endif
+    }
+    if (!was_blocked) {
+        ::pthread_sigmask(SIG_UNBLOCK, &sigpipe, nullptr);
+    }
+    errno = error;
+    return result;
+}
+
+#endif
+
+// With the results of write().
+ssize_t send_file([[maybe_unused]] int socket, [[maybe_unused]] Buffer::FileRange file) noexcept {
+#if defined(__linux__)
+    auto offset = static_cast<off_t>(file.offset);
+    return ::sendfile(socket, file.fd, &offset, file.length);
+#elif defined(__FreeBSD__) || defined(__APPLE__)
+    const auto offset = static_cast<off_t>(file.offset);
+#ifdef __APPLE__
+    auto sent = static_cast<off_t>(file.length);
+    const int result = ::sendfile(file.fd, socket, offset, &sent, nullptr, 0);
+#else
+    off_t sent = 0;
+    const int result = ::sendfile(file.fd, socket, offset, file.length, nullptr, &sent, 0);
+#endif
+    const bool partly = result != 0 && (errno == EAGAIN || errno == EINTR) && sent > 0;
+    return result == 0 || partly ? static_cast<ssize_t>(sent) : -1;
+#else
+    errno = ENOSYS;
+    return -1;
+#endif
+}
+
+Outcome outcome_of_errno() noexcept {
+    return errno == EAGAIN ? Outcome{Outcome::blocked} : Outcome::failure(system_error(errno));
+}
+
+// A short write means that the descriptor is full, which saves the call that would say so.
+Outcome finish_write(Buffer& from, ssize_t result, std::size_t offered) noexcept {
+    if (result < 0) {
+        return outcome_of_errno();
+    }
+    const auto count = static_cast<std::size_t>(result);
+    from.drain(count);
+    return {count < offered ? Outcome::blocked : Outcome::done, count};
+}
+
+Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) noexcept {
+    // The usual case is spared the setting up of the arrays.
+    if (std::string_view first;
+        is_socket && from.peek_memory({&first, 1}, limit) == 1 && first.size() == limit) {
+        const ssize_t result =
+            uninterrupted([&] { return ::send(fd, first.data(), limit, MSG_NOSIGNAL); });
+        return finish_write(from, result, limit);
+    }
+    std::array<std::string_view, max_pieces> pieces;
+    std::array<iovec, max_pieces> vectors;
+    const std::size_t count = from.peek_memory(pieces, limit);
+    std::size_t offered = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+        vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
+        offered += pieces[i].size();
+    }
+    msghdr message{};
+    message.msg_iov = vectors.data();
+    message.msg_iovlen = static_cast<decltype(message.msg_iovlen)>(count);
+    const ssize_t result =
+        is_socket ? uninterrupted([&] { return ::sendmsg(fd, &message, MSG_NOSIGNAL); })
+                  : without_sigpipe(offered, [&] {
+                        return ::writev(fd, vectors.data(), static_cast<int>(count));
+                    });
+    return finish_write(from, result, offered);
+}
+
+Outcome write_file(int fd, bool is_socket, Buffer& from, Buffer::FileRange file) {
+    if (is_socket) {
+        const ssize_t result = without_sigpipe(file.length, [&] { return send_file(fd, file); });
+        if (result == 0) {
+            return Outcome::failure(Error::file_truncated);
+        }
+        // These mean that this system, file system or kind of socket cannot do it.
+        if (result > 0 || (errno != ENOSYS && errno != EINVAL && errno != EOPNOTSUPP &&
+                           errno != ENOTSOCK && errno != EPERM)) {
+            return finish_write(from, result, file.length);
+        }
+    }
+    std::size_t loaded = 0;
+    try {
+        loaded = from.front().size();
+    } catch (const std::system_error& error) {
+        return Outcome::failure(error.code());
+    }
+    return write_memory(fd, is_socket, from, std::min(loaded, file.length));
+}
+
+} // namespace
+
+void silence_sigpipe([[maybe_unused]] int fd) noexcept {
+#ifdef F_SETNOSIGPIPE
+    ::fcntl(fd, F_SETNOSIGPIPE, 1);
+#endif
+}
+
+Outcome read_descriptor(int fd, bool is_socket, Buffer& into, std::size_t limit) {
+    if (limit == 0) {
+        return {};
+    }
+    const std::size_t wanted = std::min(limit, detail::Segment::large);
+    char* room = into.reserve(wanted).data();
+    // recv() skips the checks that the file layer makes.
+    const ssize_t result = uninterrupted(
+        [&] { return is_socket ? ::recv(fd, room, wanted, 0) : ::read(fd, room, wanted); });
+    const Outcome outcome = result < 0 ? outcome_of_errno()
+                                       : Outcome{result == 0 ? Outcome::end : Outcome::done,
+                                                 static_cast<std::size_t>(result)};
+    into.commit(outcome.bytes);
+    return outcome;
+}
+
+Outcome write_descriptor(int fd, bool is_socket, Buffer& from, std::size_t limit) {
+    limit = std::min({limit, from.size(), max_write});
+    if (limit == 0) {
+        return {};
+    }
+    if (std::optional<Buffer::FileRange> file = from.front_file()) {
+        file->length = std::min(file->length, limit);
+        return write_file(fd, is_socket, from, *file);
+    }
+    return write_memory(fd, is_socket, from, limit);
+}
+
+Outcome read_some(int fd, Buffer& into, std::size_t limit) {
+    return read_descriptor(fd, false, into, limit);
+}
+
+Outcome write_some(int fd, Buffer& from, std::size_t limit) {
+    silence_sigpipe(fd);
+    const Outcome outcome = write_descriptor(fd, true, from, limit);
+    return outcome.error == std::errc::not_a_socket ? write_descriptor(fd, false, from, limit)
+                                                    : outcome;
+}
+
+} // namespace evloom::net
