@@ -132,9 +132,9 @@ void Segment::Release::operator()(Segment* segment) const noexcept {
         return;
     }
     segment->on_release();
-    const std::size_t capacity = segment->capacity;
+    const std::size_t room = segment->capacity;
     segment->~Segment();
-    if (capacity > large || !cache.keep(segment, capacity)) {
+    if (room > large || !cache.keep(segment, room)) {
         ::operator delete(segment);
     }
 }
