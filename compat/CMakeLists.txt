@@ -8,7 +8,7 @@ add_library(evloom_drop_in OBJECT common/backend_choice.cpp common/diagnostics.c
 target_include_directories(evloom_drop_in PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(evloom_drop_in PUBLIC evloom Threads::Threads)
 # The engine sees the program's watchers as its own Heads.
-target_compile_options(evloom_drop_in INTERFACE -fno-strict-aliasing
+target_compile_options(evloom_drop_in INTERFACE -fno-strict-aliasing -fno-tree-slp-vectorize
   $<$<NOT:$<PLATFORM_ID:Darwin>>:-fno-semantic-interposition -fno-plt>)
 # Loops run code of the drop-in, and may outlive the module that brought it in.
 target_link_options(evloom_drop_in INTERFACE $<$<NOT:$<PLATFORM_ID:Darwin>>:LINKER:-z,nodelete>)

@@ -38,4 +38,4 @@ add_library(evloom_core OBJECT
 target_include_directories(evloom_core PRIVATE include ${PROJECT_SOURCE_DIR})
 target_link_libraries(evloom_core PRIVATE Boost::headers)
 target_compile_options(evloom_core PRIVATE
-  $<$<NOT:$<PLATFORM_ID:Darwin>>:-fno-semantic-interposition -fno-plt>)
+  $<$<NOT:$<PLATFORM_ID:Darwin>>:-fno-semantic-interposition -fno-plt> -fno-tree-slp-vectorize)

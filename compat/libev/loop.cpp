@@ -160,7 +160,7 @@ void ev_loop::check_for_fork() noexcept {
 }
 
 void ev_loop::fail(Head& watcher, const char* message, int error) {
-    const bool has_room = roster().active() + pending().size() < pending().utmost_room();
+    const bool has_room = roster().make_room_for_failure();
     if (watcher.function != nullptr && (has_room || watcher.pending != 0)) {
         log(message);
         roster().report_failure(watcher, error);

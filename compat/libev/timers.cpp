@@ -5,6 +5,7 @@
 #include "compat/libev/seconds.hpp"
 
 #include <algorithm>
+#include <bit>
 
 using namespace evloom;
 using namespace evloom::libev;
@@ -30,30 +31,63 @@ std::optional<ev_tstamp> schedule(ev_periodic& periodic, ev_tstamp now) {
     return next + step > now ? next + step : now + step;
 }
 
+// `at` is the time to run while a timer is stopped. While it is active, those bytes hold its
+// deadline on Engine::timer_now(), so that stopping it need not fetch the engine's entry.
+void note_deadline(ev_loop& loop, ev_timer& timer, Nanos deadline) noexcept {
+    timer.at = std::bit_cast<ev_tstamp>(deadline - loop.clock().now() + loop.timer_now());
+}
+
+ev_tstamp seconds_left(const ev_loop& loop, const ev_timer& timer) noexcept {
+    return seconds_until(std::bit_cast<Nanos>(timer.at) - loop.timer_now());
+}
+
+[[gnu::noinline]] void set_deadline_slowly(ev_loop& loop, ev_timer& timer, Nanos deadline) {
+    Head& head = head_of(&timer);
+    if (head.slot != 0) {
+        loop.move_timer(head, deadline);
+    } else {
+        loop.start(head, Head::repeats, [&] { loop.start_timer(head, deadline); });
+    }
+    if (head.slot != 0) {
+        note_deadline(loop, timer, deadline);
+    }
+}
+
+inline void set_deadline(ev_loop& loop, ev_timer& timer, ev_tstamp after) {
+    const Nanos deadline = deadline_after(loop.clock().now(), after);
+    if (loop.try_start_timer(head_of(&timer), deadline)) [[likely]] {
+        note_deadline(loop, timer, deadline);
+    } else {
+        set_deadline_slowly(loop, timer, deadline);
+    }
+}
+
 } // namespace
 
-// `at` is the time to run, and has a meaning only while the timer is stopped.
 std::optional<Nanos> ev_loop::next_deadline(Head& timer, Nanos expired) noexcept {
     auto& watcher = watcher_of<ev_timer>(timer);
     if (watcher.repeat > 0) {
-        return std::max(core::plus(expired, to_nanos(watcher.repeat)), clock().now());
+        const Nanos next = std::max(core::plus(expired, to_nanos(watcher.repeat)), clock().now());
+        note_deadline(*this, watcher, next);
+        return next;
     }
     watcher.at = seconds_until(expired - clock().now());
     return std::nullopt;
 }
 
 void ev_timer_start(ev_loop* loop, ev_timer* w) {
-    loop->start(head_of(w), Head::repeats, [loop, w] {
-        loop->start_timer(head_of(w), deadline_after(loop->clock().now(), w->at));
-    });
+    Head& head = head_of(w);
+    if (head.slot == 0) [[likely]] {
+        head.flags = Head::repeats;
+        set_deadline(*loop, *w, w->at);
+    }
 }
 
 void ev_timer_stop(ev_loop* loop, ev_timer* w) {
     Head& head = head_of(w);
     if (head.slot != 0) {
-        const Nanos left = loop->time_left(head);
+        w->at = seconds_left(*loop, *w);
         loop->stop_timer(head);
-        w->at = seconds_until(left);
     } else if (head.pending != 0) {
         loop->pending().cancel(head);
     }
@@ -67,7 +101,7 @@ void ev_timer_again(ev_loop* loop, ev_timer* w) {
     }
     loop->pending().cancel(head);
     if (head.slot != 0) [[likely]] {
-        loop->move_timer(head, deadline_after(loop->clock().now(), w->repeat));
+        set_deadline(*loop, *w, w->repeat);
     } else {
         w->at = w->repeat;
         ev_timer_start(loop, w);
@@ -75,7 +109,7 @@ void ev_timer_again(ev_loop* loop, ev_timer* w) {
 }
 
 ev_tstamp ev_timer_remaining(ev_loop* loop, ev_timer* w) {
-    return w->active != 0 ? seconds_until(loop->time_left(head_of(w))) : w->at;
+    return w->active != 0 ? seconds_left(*loop, *w) : w->at;
 }
 
 std::optional<Nanos> ev_loop::next_occurrence(Head& periodic, Nanos wall_now) noexcept {

@@ -80,6 +80,23 @@ void Engine::watch_own(Head& watcher, int fd) {
     fds_.mark_internal(fd);
 }
 
+void Engine::start_timer(Head& watcher, Nanos deadline) {
+    if (watcher.slot != 0) {
+        move_timer(watcher, deadline);
+        return;
+    }
+    roster_.make_room();
+    timers_.make_room();
+    roster_.enter(watcher);
+    timers_.start(watcher, minus(deadline, time_suspended_));
+    disturb();
+}
+
+void Engine::move_timer(Head& watcher, Nanos deadline) noexcept {
+    timers_.move(watcher, minus(deadline, time_suspended_));
+    disturb();
+}
+
 void Engine::start_signal(Head& watcher, int signal_number) {
     if (watcher.slot == 0) {
         signals_.start(watcher, signal_number);

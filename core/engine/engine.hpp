@@ -119,22 +119,24 @@ public:
     int events_wanted(int fd) const noexcept { return fds_.covers(fd) ? fds_.wanted(fd) : 0; }
 
     /// The deadline is on clock(). An active timer is moved.
-    void start_timer(Head& watcher, Nanos deadline) {
-        if (watcher.slot != 0) {
-            move_timer(watcher, deadline);
-            return;
-        }
-        roster_.make_room();
-        timers_.make_room();
-        roster_.enter(watcher);
-        timers_.start(watcher, minus(deadline, time_suspended_));
-        disturb();
-    }
-
+    void start_timer(Head& watcher, Nanos deadline);
     /// For an active timer.
-    void move_timer(Head& watcher, Nanos deadline) noexcept {
-        timers_.move(watcher, minus(deadline, time_suspended_));
-        disturb();
+    void move_timer(Head& watcher, Nanos deadline) noexcept;
+
+    /// start_timer() for the usual case; returns whether it was that. A face tries it first, since
+    /// how many timers the processor can fetch at once depends on how few instructions each takes.
+    bool try_start_timer(Head& watcher, Nanos deadline) noexcept {
+        if (__builtin_sub_overflow(deadline, time_suspended_, &deadline) || parked_) [[unlikely]] {
+            return false;
+        }
+        if (watcher.slot != 0) {
+            return timers_.try_move(watcher, deadline);
+        }
+        if (!roster_.try_make_room() || !timers_.try_start(watcher, deadline)) [[unlikely]] {
+            return false;
+        }
+        roster_.enter(watcher);
+        return true;
     }
 
     void stop_timer(Head& watcher) noexcept {
@@ -144,6 +146,9 @@ public:
             roster_.leave(watcher);
         }
     }
+
+    /// The clock that timers follow, which stands still while the loop is suspended.
+    Nanos timer_now() const noexcept { return clock_.now() - time_suspended_; }
 
     /// For an active timer; negative if it is overdue.
     Nanos time_left(const Head& watcher) const noexcept {
@@ -270,8 +275,6 @@ private:
     void release() noexcept;
     bool admit(Head& watcher, int fd, int events);
     WatcherList& phase(WatcherKind kind) noexcept;
-    /// The clock of timers_, which stands still while the loop is suspended.
-    Nanos timer_now() const noexcept { return clock_.now() - time_suspended_; }
 
     void iterate(bool may_block);
     void invoke_phase(WatcherList& list, Events events);

@@ -229,7 +229,9 @@ void Engine::collect_timers() noexcept {
     std::uint64_t fired = 0;
     Nanos total_lateness = counters_.total_timer_lateness.count();
     Nanos worst_lateness = counters_.worst_timer_lateness.count();
-    for (const TimerEntry entry : due) {
+    for (std::size_t index = 0; index < due.size(); ++index) {
+        __builtin_prefetch(due[std::min(index + 16, due.size() - 1)].watcher, 1);
+        const TimerEntry entry = due[index];
         Head& timer = *entry.watcher;
         pending_.push(timer, bits(Events::timer));
         if ((timer.flags & Head::internal) != 0) [[unlikely]] {

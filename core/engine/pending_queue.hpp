@@ -78,7 +78,11 @@ public:
             reset();
             return std::nullopt;
         }
-        const Node node = nodes_[find_front()];
+        const Index front = find_front();
+        if (size_ > many) [[unlikely]] {
+            prefetch_beyond(front);
+        }
+        const Node node = nodes_[front];
         drop_front();
         node.watcher->pending = 0;
         --size_;
@@ -110,6 +114,7 @@ public:
 private:
     using Index = std::int32_t;
     static constexpr Index none = 0;
+    static constexpr std::size_t many = 1024;
 
     struct Node {
         Head* watcher;
@@ -130,6 +135,12 @@ private:
             reclaim_cancelled();
         }
         return std::exchange(free_, nodes_[free_].next);
+    }
+
+    /// A large batch has left the cache by the time it is called. Its nodes lie in order.
+    void prefetch_beyond(Index front) const noexcept {
+        const Index ahead = usual_end_ == End::back ? front + 16 : front - 16;
+        __builtin_prefetch(nodes_[std::clamp(ahead, 1, untouched_ - 1)].watcher, 1);
     }
 
     void free_node(Index index) noexcept { nodes_[index].next = std::exchange(free_, index); }

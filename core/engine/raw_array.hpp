@@ -25,7 +25,7 @@ public:
 
     /// Doubles the room, and keeps the first `used` items.
     void grow(std::size_t used) {
-        const std::size_t capacity = std::max<std::size_t>(16, 2 * capacity_);
+        const std::size_t capacity = std::max<std::size_t>(64, 2 * capacity_);
         T* items = allocator_.allocate(capacity);
         std::copy_n(items_, std::min(used, capacity_), items);
         free();

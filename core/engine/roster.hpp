@@ -13,20 +13,33 @@ public:
     explicit Roster(PendingQueue& pending) noexcept : pending_{pending} {}
 
     std::size_t active() const noexcept { return active_; }
-    bool keeps_loop_alive() const noexcept { return alive_ > 0; }
+    bool keeps_loop_alive() const noexcept {
+        return static_cast<std::ptrdiff_t>(active_) > discount_;
+    }
     /// Counts something other than a watcher for or against keeping the loop alive.
-    void add_references(int change) noexcept { alive_ += change; }
+    void add_references(int change) noexcept { discount_ -= change; }
 
-    /// Must come before enter(), and before a watcher that is not active is made pending.
+    /// Must come before each enter(), and before a watcher that is not active is made pending.
     void make_room() {
-        if (active_ + pending_.size() >= pending_.room()) [[unlikely]] {
+        if (!try_make_room()) [[unlikely]] {
             grow();
         }
     }
 
+    /// make_room() for the usual case, which takes no call. Returns whether it was that.
+    bool try_make_room() noexcept { return --vacancies_ >= 0; }
+
+    /// After a start has failed, perhaps for want of room: whether report_failure() still has some.
+    bool make_room_for_failure() noexcept {
+        vacancies_ = 0;
+        return active_ + pending_.size() < pending_.utmost_room();
+    }
+
     void enter(const Head& watcher) noexcept {
         ++active_;
-        alive_ += weight(watcher);
+        if ((watcher.flags & Head::background) != 0) [[unlikely]] {
+            ++discount_;
+        }
     }
 
     void leave(Head& watcher) noexcept {
@@ -37,7 +50,9 @@ public:
     /// leave(), for a watcher whose slot has been cleared some other way.
     void forget(const Head& watcher) noexcept {
         --active_;
-        alive_ -= weight(watcher);
+        if ((watcher.flags & Head::background) != 0) [[unlikely]] {
+            --discount_;
+        }
     }
 
     /// Makes a watcher that has just left pending with an error.
@@ -47,17 +62,21 @@ public:
     }
 
 private:
-    static int weight(const Head& watcher) noexcept { return ~watcher.flags & Head::background; }
-
     [[gnu::noinline]] void grow() {
-        while (active_ + pending_.size() >= pending_.room()) {
+        // Counting again is not worth it for fewer.
+        constexpr std::size_t fewest_vacancies = 32;
+        while (active_ + pending_.size() + fewest_vacancies > pending_.room()) {
             pending_.grow();
         }
+        vacancies_ = static_cast<std::ptrdiff_t>(pending_.room() - active_ - pending_.size()) - 1;
     }
 
+    /// Room that is known to be left. It only counts down, and is worked out anew when it runs out.
+    std::ptrdiff_t vacancies_ = 0;
     std::size_t active_ = 0;
+    /// How many of the active watchers do not keep the loop alive.
+    std::ptrdiff_t discount_ = 0;
     PendingQueue& pending_;
-    std::ptrdiff_t alive_ = 0;
 };
 
 } // namespace evloom::core

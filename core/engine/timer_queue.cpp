@@ -23,12 +23,15 @@ void TimerQueue::grow() {
     heap_.grow();
 }
 
-void TimerQueue::compact() noexcept {
-    wheel_.take_sparse([this](const TimerEntry& entry) { refile(entry); });
+void TimerQueue::start(Head& watcher, Nanos deadline) noexcept {
+    if (!wheel_.has_spare_block()) {
+        wheel_.take_sparse([this](const TimerEntry& entry) { refile(entry); });
+    }
+    put_back(watcher, deadline);
 }
 
 inline void TimerQueue::refile(const TimerEntry& entry) noexcept {
-    if (wheel_.is_in_present_tick(entry.deadline) || !wheel_.insert(entry)) {
+    if (wheel_.ticks_until(entry.deadline) == 0 || !wheel_.insert(entry)) {
         heap_.push(entry);
     }
 }
@@ -42,7 +45,6 @@ std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now, Order order)
     }
     wheel_.advance(now, [&](const TimerEntry& entry) {
         if (entry.deadline <= now) {
-            __builtin_prefetch(entry.watcher, 1);
             *--first = entry;
         } else {
             refile(entry);
@@ -56,6 +58,10 @@ std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now, Order order)
         return {};
     }
     last_fired_ = now;
+    // The callers fetch the rest as they go.
+    for (const TimerEntry& entry : std::span{first, std::min<std::size_t>(end - first, 128)}) {
+        __builtin_prefetch(entry.watcher, 1);
+    }
     // The batch was filled backwards, so timers that came in order, as equal deadlines do, are
     // sorted already.
     const auto later = [](const TimerEntry& left, const TimerEntry& right) { return right < left; };

@@ -24,16 +24,21 @@ public:
 
     /// Must come before start().
     void make_room() {
-        if (size_ == heap_.capacity()) [[unlikely]] {
+        if (size_ == heap_.capacity()) {
             grow();
         }
     }
 
-    void start(Head& watcher, Nanos deadline) noexcept {
-        if (!wheel_.has_spare_block()) [[unlikely]] {
-            compact();
+    void start(Head& watcher, Nanos deadline) noexcept;
+
+    /// make_room() and start() for the usual case, which takes no call. Returns whether it was
+    /// that.
+    bool try_start(Head& watcher, Nanos deadline) noexcept {
+        if (size_ == heap_.capacity() || !wheel_.append(stamp(watcher, deadline))) [[unlikely]] {
+            return false;
         }
-        put_back(watcher, deadline);
+        ++size_;
+        return true;
     }
 
     /// Leaves Head::slot for the caller to clear.
@@ -46,14 +51,20 @@ public:
         }
     }
 
-    /// A later deadline is only written down. The timer is filed anew when its old bucket comes up.
     void move(Head& watcher, Nanos deadline) noexcept {
-        if (!TimerHeap::holds(watcher) && wheel_.can_keep(watcher, deadline)) {
-            wheel_.entry_of(watcher) = stamp(watcher, deadline);
-        } else {
+        if (!try_move(watcher, deadline)) {
             stop(watcher);
             start(watcher, deadline);
         }
+    }
+
+    /// A later deadline is only written down. The timer is filed anew when its old bucket comes up.
+    bool try_move(Head& watcher, Nanos deadline) noexcept {
+        if (TimerHeap::holds(watcher) || !wheel_.can_keep(watcher, deadline)) [[unlikely]] {
+            return false;
+        }
+        wheel_.entry_of(watcher) = stamp(watcher, deadline);
+        return true;
     }
 
     Nanos deadline_of(const Head& watcher) const noexcept {
@@ -98,13 +109,15 @@ private:
     static constexpr unsigned long_magnitude = 9;
 
     TimerEntry stamp(Head& watcher, Nanos deadline) noexcept {
-        Nanos& horizon = horizons_[std::min(wheel_.magnitude_of(deadline), long_magnitude)];
-        horizon = std::max(horizon, deadline);
+        const std::uint64_t ticks = wheel_.ticks_until(deadline);
+        if (ticks < std::uint64_t{1} << (long_magnitude - 1)) {
+            Nanos& horizon = horizons_[TimerWheel::magnitude_of(ticks)];
+            horizon = std::max(horizon, deadline);
+        }
         return {deadline, next_order_++, &watcher};
     }
 
     void grow();
-    void compact() noexcept;
     void refile(const TimerEntry& entry) noexcept;
     std::span<const TimerEntry> take_due_entries(Nanos now, Order order) noexcept;
     Nanos tolerance() const noexcept;
@@ -114,7 +127,7 @@ private:
     TimerHeap heap_;
     TimerWheel wheel_;
     /// For each magnitude of length, the latest deadline that was set with it.
-    std::array<Nanos, long_magnitude + 1> horizons_{};
+    std::array<Nanos, long_magnitude> horizons_{};
     Nanos last_fired_ = long_ago;
 };
 

@@ -18,8 +18,58 @@ TimerWheel::~TimerWheel() {
 void TimerWheel::allocate_buckets() {
     buckets_.resize(levels * level_size);
     if (blocks_.empty()) {
-        blocks_.push_back({.used = full});
+        blocks_.emplace_back();
     }
+}
+
+void TimerWheel::vacate(Index home) noexcept {
+    buckets_[home] = {};
+    const Index word = home / 64;
+    occupied_[word] &= ~(std::uint64_t{1} << (home % 64));
+    if ((occupied_[word] | occupied_[word ^ 1]) == 0) {
+        levels_in_use_ &= ~(1U << (home / level_size));
+    }
+}
+
+// A block that is still being filled stays with its bucket even when all its timers have gone.
+void TimerWheel::vacate_all() noexcept {
+    while (levels_in_use_ != 0) {
+        const auto level = static_cast<unsigned>(std::countr_zero(levels_in_use_));
+        const Index home = bucket_index(level, next_occupied(level, 0));
+        const auto nothing_to_take = [](const TimerEntry&) {};
+        take_bucket(home, nothing_to_take);
+    }
+}
+
+void TimerWheel::unlink(Index index) noexcept {
+    const Block& block = blocks_[index];
+    Bucket& bucket = buckets_[block.bucket];
+    if (bucket.first == bucket.last()) {
+        vacate(block.bucket);
+        return;
+    }
+    (block.previous == none ? bucket.first : blocks_[block.previous].next) = block.next;
+    if (block.next == none) {
+        bucket.end = (block.previous + 1) * block_size;
+    } else {
+        blocks_[block.next].previous = block.previous;
+    }
+}
+
+bool TimerWheel::extend(Index home, const TimerEntry& entry) noexcept {
+    if (spare_ == none && !add_spare_block()) {
+        return false;
+    }
+    const Index index = std::exchange(spare_, blocks_[spare_].next);
+    Bucket& bucket = buckets_[home];
+    const Index previous = bucket.first == none ? none : bucket.last();
+    blocks_[index] = {blocks_[index].entries, full, home, previous, none};
+    (previous == none ? bucket.first : blocks_[previous].next) = index;
+    bucket.end = index * block_size;
+    occupied_[home / 64] |= std::uint64_t{1} << (home % 64);
+    levels_in_use_ |= 1U << (home / level_size);
+    fill_next(bucket, entry);
+    return true;
 }
 
 bool TimerWheel::add_spare_block() noexcept {
@@ -47,23 +97,17 @@ TimerWheel::Index TimerWheel::find_sparse_block() noexcept {
         sweep_ = sweep_ + 1 < blocks_.size() ? sweep_ + 1 : none;
         const Block& block = blocks_[sweep_];
         // A bucket's last block is still being filled.
-        if (block.next != none && block.used != 0 && std::popcount(block.used) <= sparse) {
+        if (block.used != 0 && block.next != none && std::popcount(block.used) <= sparse) {
             return sweep_;
         }
     }
     return none;
 }
 
-bool TimerWheel::level_is_empty(unsigned level) const noexcept {
-    return (occupied_[2 * level] | occupied_[2 * level + 1]) == 0;
-}
-
 TimerWheel::Index TimerWheel::earliest_bucket() const noexcept {
     Index found = no_bucket;
-    for (unsigned level = 0; level < levels; ++level) {
-        if (level_is_empty(level)) {
-            continue;
-        }
+    for (unsigned left = levels_in_use_; left != 0; left &= left - 1) {
+        const auto level = static_cast<unsigned>(std::countr_zero(left));
         const Index first = bucket_index(level, next_occupied(level, window_start(level, cursor_)));
         if (found == no_bucket || buckets_[first].earliest < buckets_[found].earliest) {
             found = first;
@@ -80,7 +124,7 @@ Nanos TimerWheel::earliest() const noexcept {
 Nanos TimerWheel::next_ripening() const noexcept {
     Nanos first = never;
     for (unsigned level = 1; level < levels; ++level) {
-        if (!level_is_empty(level)) {
+        if ((levels_in_use_ >> level & 1) != 0) {
             const Tick before = next_occupied(level, window_start(level, cursor_)) - 1;
             first = std::min(first, before << (level * level_bits + tick_bits));
         }
@@ -89,11 +133,11 @@ Nanos TimerWheel::next_ripening() const noexcept {
 }
 
 bool TimerWheel::is_small_and_outdated(const Bucket& bucket) const noexcept {
-    if (bucket.first != bucket.last) {
+    if (bucket.first != bucket.last()) {
         return false;
     }
     const Block& block = blocks_[bucket.first];
-    for (Mask left = block.used; left != 0; left &= left - 1) {
+    for (Mask left = live(bucket, bucket.first); left != 0; left &= left - 1) {
         if (block.entries[std::countr_zero(left)].deadline == bucket.earliest) {
             return false;
         }
@@ -104,7 +148,7 @@ bool TimerWheel::is_small_and_outdated(const Bucket& bucket) const noexcept {
 void TimerWheel::for_each(const std::function<void(const TimerEntry&)>& visit) const {
     for (const Bucket& bucket : buckets_) {
         for (Index index = bucket.first; index != none; index = blocks_[index].next) {
-            for (Mask left = blocks_[index].used; left != 0; left &= left - 1) {
+            for (Mask left = live(bucket, index); left != 0; left &= left - 1) {
                 visit(blocks_[index].entries[std::countr_zero(left)]);
             }
         }

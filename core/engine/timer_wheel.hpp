@@ -34,28 +34,25 @@ public:
     /// Must be called before the first insert(). Later calls do nothing.
     void allocate_buckets();
 
-    /// The number of bits in the count of ticks from the present to `deadline`.
-    unsigned magnitude_of(Nanos deadline) const noexcept {
-        const auto ticks = static_cast<std::uint64_t>(tick_for(deadline) - cursor_);
-        return static_cast<unsigned>(std::bit_width(2 * ticks + 1)) - 1;
+    /// From the present tick to that of `deadline`; 0 for the past.
+    std::uint64_t ticks_until(Nanos deadline) const noexcept {
+        return static_cast<std::uint64_t>(tick_for(deadline) - cursor_);
     }
-    bool is_in_present_tick(Nanos deadline) const noexcept { return tick_of(deadline) <= cursor_; }
+
+    /// Like std::bit_width, without its branch for 0.
+    static unsigned magnitude_of(std::uint64_t ticks) noexcept {
+        return 63U ^ static_cast<unsigned>(std::countl_zero(2 * ticks + 1));
+    }
+
+    /// The part of insert() that is quick: fails if the bucket needs another block.
+    bool append(const TimerEntry& entry) noexcept {
+        return append(buckets_[home_of(entry.deadline)], entry);
+    }
 
     /// Fails only if memory has run out.
     bool insert(const TimerEntry& entry) noexcept {
-        const unsigned level = (std::max(magnitude_of(entry.deadline), 2U) - 2) / level_bits;
-        const Index home = bucket_index(level, tick_for(entry.deadline) >> (level * level_bits));
-        Bucket& bucket = buckets_[home];
-        if (blocks_[bucket.last].used == full && !extend(home)) [[unlikely]] {
-            return false;
-        }
-        Block& block = blocks_[bucket.last];
-        const int place = std::countr_zero(~block.used);
-        block.used |= block.used + 1;
-        block.entries[place] = entry;
-        bucket.earliest = std::min(bucket.earliest, entry.deadline);
-        entry.watcher->slot = static_cast<std::int32_t>(bucket.last * block_size + place);
-        return true;
+        const Index home = home_of(entry.deadline);
+        return append(buckets_[home], entry) || extend(home, entry);
     }
 
     void erase(const Head& watcher) noexcept {
@@ -82,14 +79,20 @@ public:
     /// When the first bucket is ripe.
     Nanos next_ripening() const noexcept;
 
-    /// Sets the present of a wheel that is empty. It may go back.
-    void reset(Nanos now) noexcept { cursor_ = tick_of(now); }
+    /// Sets the present of a wheel that holds no timer. It may go back.
+    void reset(Nanos now) noexcept {
+        if (levels_in_use_ != 0) {
+            vacate_all();
+        }
+        cursor_ = tick_of(now);
+    }
 
     /// Moves on to `now`, and hands over every entry that is due, among others.
     template <typename Take>
     void advance(Nanos now, Take take) noexcept {
         const Tick previous = std::exchange(cursor_, tick_for(now));
-        for (unsigned level = 0; level < levels; ++level) {
+        for (unsigned left = levels_in_use_; left != 0; left &= left - 1) {
+            const auto level = static_cast<unsigned>(std::countr_zero(left));
             const Tick first = window_start(level, previous);
             const Tick end = std::min<Tick>(window_start(level, cursor_), first + level_size);
             if (first == end) {
@@ -109,7 +112,8 @@ public:
     template <typename Take>
     void take_ripe(unsigned budget, Take take) noexcept {
         for (unsigned level = 1; level < levels; ++level) {
-            const Bucket& ripe = buckets_[bucket_index(level, window_start(level, cursor_))];
+            Bucket& ripe = buckets_[bucket_index(level, window_start(level, cursor_))];
+            seal(ripe);
             for (; budget > 0 && ripe.first != none; --budget) {
                 const Index index = ripe.first;
                 unlink(index);
@@ -157,12 +161,12 @@ private:
     static constexpr Index no_bucket = levels * level_size;
     static constexpr Index block_size = 32;
     static constexpr Mask full = ~Mask{0};
-    /// Block 0 has no entries and looks full, which sends insert() into an empty bucket to
-    /// extend().
+    /// Block 0 is left unused, since no slot may be 0.
     static constexpr Index none = 0;
 
     struct Block {
         TimerEntry* entries = nullptr;
+        /// Cleared for each timer that has gone. The places not yet filled count as in use.
         Mask used = 0;
         Index bucket = 0;
         Index previous = none;
@@ -173,8 +177,20 @@ private:
         /// The least deadline that came in since the bucket was last empty.
         Nanos earliest = never;
         Index first = none;
-        Index last = none;
+        /// One past the last slot that was filled; 0 for an empty bucket.
+        Index end = 0;
+
+        Index last() const noexcept { return (end - 1) / block_size; }
     };
+
+    /// For each magnitude, the level whose 128 buckets just reach that far.
+    static constexpr auto level_for = [] {
+        std::array<std::uint8_t, 64> table{};
+        for (unsigned magnitude = 2; magnitude < table.size(); ++magnitude) {
+            table[magnitude] = static_cast<std::uint8_t>((magnitude - 2) / level_bits);
+        }
+        return table;
+    }();
 
     static Tick tick_of(Nanos time) noexcept { return time >> tick_bits; }
     Tick tick_for(Nanos deadline) const noexcept { return std::max(tick_of(deadline), cursor_); }
@@ -189,6 +205,40 @@ private:
     /// Buckets are numbered from the start of time, and stored by that number modulo 128.
     static Index bucket_index(unsigned level, Tick number) noexcept {
         return level * level_size + static_cast<Index>(number) % level_size;
+    }
+
+    Index home_of(Nanos deadline) const noexcept {
+        const unsigned level = level_for[magnitude_of(ticks_until(deadline))];
+        return bucket_index(level, tick_for(deadline) >> (level * level_bits));
+    }
+
+    bool append(Bucket& bucket, const TimerEntry& entry) noexcept {
+        if (bucket.end % block_size == 0) [[unlikely]] {
+            return false;
+        }
+        fill_next(bucket, entry);
+        return true;
+    }
+
+    void fill_next(Bucket& bucket, const TimerEntry& entry) noexcept {
+        const Index slot = bucket.end++;
+        bucket.earliest = std::min(bucket.earliest, entry.deadline);
+        blocks_[slot / block_size].entries[slot % block_size] = entry;
+        entry.watcher->slot = static_cast<std::int32_t>(slot);
+    }
+
+    /// The places of one of the bucket's blocks that hold a timer.
+    Mask live(const Bucket& bucket, Index index) const noexcept {
+        const Index unfilled = index == bucket.last() ? -bucket.end % block_size : 0;
+        return blocks_[index].used & (full >> unfilled);
+    }
+
+    /// Gives up the places not yet filled, so that Block::used tells the truth.
+    void seal(Bucket& bucket) noexcept {
+        if (bucket.end % block_size != 0) {
+            blocks_[bucket.last()].used = live(bucket, bucket.last());
+            bucket.end += -bucket.end % block_size;
+        }
     }
 
     /// The number of a level's first bucket. Above level 0, the one for the present is kept empty.
@@ -211,6 +261,7 @@ private:
 
     template <typename Take>
     void take_bucket(Index home, Take& take) noexcept {
+        seal(buckets_[home]);
         Index index = buckets_[home].first;
         vacate(home);
         while (index != none) {
@@ -227,51 +278,26 @@ private:
         recycle(index);
     }
 
-    void vacate(Index home) noexcept {
-        buckets_[home] = {};
-        occupied_[home / 64] &= ~(std::uint64_t{1} << (home % 64));
-    }
-
-    void unlink(Index index) noexcept {
-        const Block& block = blocks_[index];
-        Bucket& bucket = buckets_[block.bucket];
-        if (bucket.first == bucket.last) {
-            vacate(block.bucket);
-            return;
-        }
-        (block.previous == none ? bucket.first : blocks_[block.previous].next) = block.next;
-        (block.next == none ? bucket.last : blocks_[block.next].previous) = block.previous;
-    }
+    void vacate(Index home) noexcept;
+    void vacate_all() noexcept;
+    /// For a block that is filled or sealed.
+    void unlink(Index index) noexcept;
 
     void recycle(Index index) noexcept {
         blocks_[index].used = 0;
         blocks_[index].next = std::exchange(spare_, index);
     }
 
-    bool extend(Index home) noexcept {
-        if (spare_ == none && !add_spare_block()) {
-            return false;
-        }
-        const Index index = std::exchange(spare_, blocks_[spare_].next);
-        Bucket& bucket = buckets_[home];
-        Block& block = blocks_[index];
-        block.bucket = home;
-        block.previous = bucket.last;
-        block.next = none;
-        (bucket.last == none ? bucket.first : blocks_[bucket.last].next) = index;
-        bucket.last = index;
-        occupied_[home / 64] |= std::uint64_t{1} << (home % 64);
-        return true;
-    }
-
+    bool extend(Index home, const TimerEntry& entry) noexcept;
     bool add_spare_block() noexcept;
     Index find_sparse_block() noexcept;
     Index earliest_bucket() const noexcept;
     bool is_small_and_outdated(const Bucket& bucket) const noexcept;
-    bool level_is_empty(unsigned level) const noexcept;
 
     Tick cursor_ = 0;
     Index spare_ = none;
+    /// A bit for each level, and in occupied_ one for each bucket, that has a block.
+    unsigned levels_in_use_ = 0;
     /// Where find_sparse_block() goes on.
     Index sweep_ = none;
     std::pmr::vector<Bucket> buckets_;

@@ -9,13 +9,41 @@ namespace {
 
 using core::Access;
 
-inline void set_deadline(core::Engine& engine, Timer& timer, core::Nanos deadline) {
+// A timer among many is rarely in the cache. If the engine's address came out of it, the processor
+// could do nothing until it arrives, not even go on to the caller's next timer. So the address
+// comes from this thread's last call, and the timer only has to confirm it, which is a predicted
+// branch.
+constinit thread_local const core::Anchor* last_anchor [[gnu::tls_model("initial-exec")]] = nullptr;
+
+// Null unless the guess is right and the loop is still there.
+inline core::NativeEngine* guess_engine(const Timer& timer) {
+    const core::Anchor* guess = last_anchor;
+    const core::Anchor* compared = guess;
+    // Keeps the compiler from seeing that the two are equal, and using the timer's after all.
+    asm("" : "+r"(compared));
+    if (compared != &Access::anchor(timer) || guess->engine == nullptr) [[unlikely]] {
+        return nullptr;
+    }
+    guess->engine->check_thread();
+    return guess->engine;
+}
+
+[[gnu::noinline]] void set_deadline(Timer& timer, core::Nanos deadline, Delay repeat) {
+    core::Engine& engine = Access::engine(timer);
+    last_anchor = &Access::anchor(timer);
+    timer.set_repeat(repeat);
     engine.pending().cancel(Access::head(timer));
     engine.start_timer(Access::head(timer), deadline);
 }
 
-[[noreturn]] void throw_negative_repeat() {
-    throw std::invalid_argument{"evloom: a timer's repeat is negative"};
+[[gnu::noinline]] void postpone_slowly(Timer& timer, Delay after) {
+    const core::Nanos now = Access::engine(timer).clock().now();
+    set_deadline(timer, core::plus(now, after.value().count()), timer.repeat());
+}
+
+[[gnu::noinline]] void stop_slowly(Timer& timer) noexcept {
+    last_anchor = &Access::anchor(timer);
+    Access::engine_if_busy(timer)->stop_timer(Access::head(timer));
 }
 
 } // namespace
@@ -26,16 +54,25 @@ void Timer::start(Delay after, Delay repeat) {
 }
 
 void Timer::start_at(Moment<std::chrono::steady_clock> deadline, Delay repeat) {
-    core::Engine& engine = Access::engine(*this);
-    if (repeat.value() != repeat_) {
-        set_repeat(repeat);
+    core::Engine* engine = guess_engine(*this);
+    core::Head& head = Access::head(*this);
+    // The flag is in the cache line that is needed anyway; repeat_ may be in the next.
+    const bool same_repeat =
+        repeat.value() == ((head.flags & core::Head::repeats) == 0 ? Duration{} : repeat_);
+    if (engine == nullptr || !same_repeat || pending() ||
+        !engine->try_start_timer(head, deadline.since_epoch().count())) [[unlikely]] {
+        set_deadline(*this, deadline.since_epoch().count(), repeat);
     }
-    set_deadline(engine, *this, deadline.since_epoch().count());
 }
 
 void Timer::postpone(Delay after) {
-    core::Engine& engine = Access::engine(*this);
-    set_deadline(engine, *this, core::plus(engine.clock().now(), after.value().count()));
+    core::Engine* engine = guess_engine(*this);
+    if (engine == nullptr || pending() ||
+        !engine->try_start_timer(Access::head(*this),
+                                 core::plus(engine->clock().now(), after.value().count())))
+        [[unlikely]] {
+        postpone_slowly(*this, after);
+    }
 }
 
 void Timer::again() {
@@ -46,9 +83,15 @@ void Timer::again() {
     }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the debug check is meant to end the program here
 void Timer::stop() noexcept {
-    if (core::Engine* engine = Access::engine_if_busy(*this)) {
+    if (!active() && !pending()) {
+        return;
+    }
+    if (core::Engine* engine = guess_engine(*this)) [[likely]] {
         engine->stop_timer(Access::head(*this));
+    } else {
+        stop_slowly(*this);
     }
 }
 
@@ -62,7 +105,7 @@ Duration Timer::remaining() const noexcept {
 
 void Timer::set_repeat(Delay repeat) {
     if (repeat.value() < Duration::zero()) {
-        throw_negative_repeat();
+        throw std::invalid_argument{"evloom: a timer's repeat is negative"};
     }
     repeat_ = repeat.value();
     Access::set_flag(*this, core::Head::repeats, repeat_ > Duration::zero());
