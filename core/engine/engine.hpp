@@ -123,8 +123,7 @@ public:
     /// For an active timer.
     void move_timer(Head& watcher, Nanos deadline) noexcept;
 
-    /// start_timer() for the usual case; returns whether it was that. A face tries it first, since
-    /// how many timers the processor can fetch at once depends on how few instructions each takes.
+    /// start_timer() for the usual case, in few instructions. Returns whether it was that.
     bool try_start_timer(Head& watcher, Nanos deadline) noexcept {
         if (__builtin_sub_overflow(deadline, time_suspended_, &deadline) || parked_) [[unlikely]] {
             return false;
@@ -142,8 +141,8 @@ public:
     void stop_timer(Head& watcher) noexcept {
         pending_.cancel(watcher);
         if (watcher.slot != 0) {
+            roster_.forget(watcher);
             timers_.stop(watcher);
-            roster_.leave(watcher);
         }
     }
 

@@ -29,8 +29,8 @@ void PeriodicTable::start(Head& watcher, Nanos when) {
 void PeriodicTable::stop(Head& watcher) noexcept {
     engine_.pending().cancel(watcher);
     if (watcher.slot != 0) {
+        engine_.roster().forget(watcher);
         queue_.stop(watcher);
-        engine_.roster().leave(watcher);
     }
 }
 

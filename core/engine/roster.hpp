@@ -47,7 +47,7 @@ public:
         forget(watcher);
     }
 
-    /// leave(), for a watcher whose slot has been cleared some other way.
+    /// leave(), for a watcher whose slot is cleared some other way.
     void forget(const Head& watcher) noexcept {
         --active_;
         if ((watcher.flags & Head::background) != 0) [[unlikely]] {

@@ -12,13 +12,13 @@ TimerEntry TimerHeap::pop() noexcept {
     return top;
 }
 
-void TimerHeap::erase(const Head& watcher) noexcept {
-    close(watcher.slot - tag);
+void TimerHeap::erase(Slot slot) noexcept {
+    close(slot - tag);
 }
 
 void TimerHeap::put(std::size_t index, const TimerEntry& entry) noexcept {
     entries_[index] = entry;
-    entry.watcher->slot = static_cast<std::int32_t>(index) + tag;
+    entry.watcher->slot = static_cast<Slot>(index) + tag;
 }
 
 void TimerHeap::rise(std::size_t hole, const TimerEntry& entry) noexcept {
@@ -54,7 +54,7 @@ void TimerHeap::close(std::size_t hole) noexcept {
 void TimerHeap::verify() const {
     for (std::size_t index = 0; index < size_; ++index) {
         const TimerEntry& entry = entries_[index];
-        expect(&entry_of(*entry.watcher) == &entry, "a timer knows its place in the heap");
+        expect(&entry_of(entry.watcher->slot) == &entry, "a timer knows its place in the heap");
         expect(index == 0 || entries_[(index - 1) / arity] < entry, "the timer heap is in order");
     }
 }

@@ -12,12 +12,10 @@ class EVLOOM_API TimerHeap {
 public:
     explicit TimerHeap(std::pmr::memory_resource* memory) noexcept : entries_{memory} {}
 
-    static bool holds(const Head& watcher) noexcept { return (watcher.slot & tag) != 0; }
+    static bool holds(Slot slot) noexcept { return (slot & tag) != 0; }
 
     std::span<const TimerEntry> entries() const noexcept { return {entries_.data(), size_}; }
-    const TimerEntry& entry_of(const Head& watcher) const noexcept {
-        return entries_[watcher.slot - tag];
-    }
+    const TimerEntry& entry_of(Slot slot) const noexcept { return entries_[slot - tag]; }
     bool empty() const noexcept { return size_ == 0; }
     Nanos earliest() const noexcept { return empty() ? never : entries_[0].deadline; }
 
@@ -29,12 +27,12 @@ public:
     /// There must be room.
     void push(TimerEntry entry) noexcept;
     TimerEntry pop() noexcept;
-    void erase(const Head& watcher) noexcept;
+    void erase(Slot slot) noexcept;
 
     void verify() const;
 
 private:
-    static constexpr std::int32_t tag = 1 << 30;
+    static constexpr Slot tag = 1 << 30;
     static constexpr std::size_t arity = 4;
 
     void put(std::size_t index, const TimerEntry& entry) noexcept;

@@ -18,16 +18,37 @@ TimerQueue::TimerQueue(std::pmr::memory_resource* memory) noexcept : heap_{memor
     horizons_.fill(long_ago);
 }
 
-void TimerQueue::grow() {
-    wheel_.allocate_buckets();
-    heap_.grow();
+void TimerQueue::make_room() {
+    file_arrivals();
+    while (heap_.capacity() < size_ + arrivals_.size()) {
+        wheel_.allocate_buckets();
+        heap_.grow();
+    }
+    most_arrivals_ = static_cast<std::uint32_t>(arrivals_.size() - 1);
+}
+
+inline void TimerQueue::file_new(const TimerEntry& entry) noexcept {
+    if (!wheel_.has_spare_block() && !wheel_.has_room_for(entry.deadline)) [[unlikely]] {
+        wheel_.take_sparse([this](const TimerEntry& moved) { refile(moved); });
+    }
+    file(entry);
 }
 
 void TimerQueue::start(Head& watcher, Nanos deadline) noexcept {
-    if (!wheel_.has_spare_block()) {
-        wheel_.take_sparse([this](const TimerEntry& entry) { refile(entry); });
+    file_new({deadline, next_order_++, &watcher});
+}
+
+void TimerQueue::file_arrivals() noexcept {
+    if (arrived_ == 0) {
+        return;
     }
-    put_back(watcher, deadline);
+    for (const TimerEntry& entry : std::span{arrivals_}.subspan(1, std::exchange(arrived_, 0))) {
+        if (entry.watcher != nullptr) {
+            file_new(entry);
+        }
+    }
+    most_arrivals_ =
+        static_cast<std::uint32_t>(std::min<std::size_t>(most_arrivals_, heap_.capacity() - size_));
 }
 
 inline void TimerQueue::refile(const TimerEntry& entry) noexcept {
@@ -37,6 +58,7 @@ inline void TimerQueue::refile(const TimerEntry& entry) noexcept {
 }
 
 std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now, Order order) noexcept {
+    file_arrivals();
     TimerEntry* const end = heap_.end_of_room();
     TimerEntry* first = end;
     while (!heap_.empty() && heap_.earliest() <= now) {
@@ -92,7 +114,8 @@ Nanos TimerQueue::tolerance() const noexcept {
     return millisecond;
 }
 
-Nanos TimerQueue::next_wake(Timing timing) const noexcept {
+Nanos TimerQueue::next_wake(Timing timing) noexcept {
+    file_arrivals();
     if (empty()) {
         return never;
     }
@@ -107,6 +130,7 @@ Nanos TimerQueue::next_wake(Timing timing) const noexcept {
 }
 
 void TimerQueue::tidy() noexcept {
+    file_arrivals();
     while (wheel_.take_outdated([this](const TimerEntry& entry) { refile(entry); })) {
     }
 }
@@ -114,14 +138,22 @@ void TimerQueue::tidy() noexcept {
 void TimerQueue::for_each(const std::function<void(const TimerEntry&)>& visit) const {
     std::ranges::for_each(heap_.entries(), std::cref(visit));
     wheel_.for_each(visit);
+    for (const TimerEntry& entry : std::span{arrivals_}.subspan(1, arrived_)) {
+        if (entry.watcher != nullptr) {
+            visit(entry);
+        }
+    }
 }
 
 void TimerQueue::verify() const {
     heap_.verify();
     wheel_.verify();
     std::size_t found = 0;
-    for_each([&found](const TimerEntry&) { ++found; });
-    expect(found == size_ && size_ <= heap_.capacity(), "the heap has room for every timer");
+    for_each([&found](const TimerEntry& entry) {
+        found += has_just_arrived(entry.watcher->slot) ? 0 : 1;
+    });
+    expect(found == size_, "the timers are counted");
+    expect(size_ + most_arrivals_ <= heap_.capacity(), "the heap has room for every timer");
 }
 
 } // namespace evloom::core

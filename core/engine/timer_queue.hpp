@@ -11,6 +11,10 @@ namespace evloom::core {
 /// Deadlines on one clock. Timers wait in the wheel; only those that are left over in the present
 /// tick are in the heap, and those that are due together are sorted in one go.
 ///
+/// A timer that is started first goes into a short list of arrivals, which is filed in one go. The
+/// start usually misses the cache on the watcher, and the fewer instructions it has, the more such
+/// misses the processor overlaps. A timer that is stopped again soon is never filed.
+///
 /// The heap has room for every timer. It takes those for which the wheel cannot get memory, and
 /// lends its unused end to the batch that is due. So only make_room() can fail.
 class EVLOOM_API TimerQueue {
@@ -20,34 +24,37 @@ public:
 
     explicit TimerQueue(std::pmr::memory_resource* memory) noexcept;
 
-    bool empty() const noexcept { return size_ == 0; }
+    /// May be false for a while after the last timer has been stopped.
+    bool empty() const noexcept { return size_ == 0 && arrived_ == 0; }
 
     /// Must come before start().
-    void make_room() {
-        if (size_ == heap_.capacity()) {
-            grow();
-        }
-    }
-
+    void make_room();
     void start(Head& watcher, Nanos deadline) noexcept;
 
-    /// make_room() and start() for the usual case, which takes no call. Returns whether it was
-    /// that.
+    /// make_room() and start() for the usual case. Returns whether it was that.
     bool try_start(Head& watcher, Nanos deadline) noexcept {
-        if (size_ == heap_.capacity() || !wheel_.append(stamp(watcher, deadline))) [[unlikely]] {
+        if (arrived_ == most_arrivals_) [[unlikely]] {
             return false;
         }
-        ++size_;
+        const std::uint32_t slot = ++arrived_;
+        arrivals_[slot] = {deadline, next_order_++, &watcher};
+        watcher.slot = static_cast<std::int32_t>(slot);
         return true;
     }
 
-    /// Leaves Head::slot for the caller to clear.
-    void stop(const Head& watcher) noexcept {
+    /// Clears Head::slot.
+    void stop(Head& watcher) noexcept {
+        const Slot slot = std::exchange(watcher.slot, 0);
+        if (has_just_arrived(slot)) {
+            arrivals_[slot].watcher = nullptr;
+            arrived_ -= static_cast<std::uint32_t>(slot) == arrived_ ? 1 : 0;
+            return;
+        }
         --size_;
-        if (TimerHeap::holds(watcher)) [[unlikely]] {
-            heap_.erase(watcher);
+        if (TimerHeap::holds(slot)) [[unlikely]] {
+            heap_.erase(slot);
         } else {
-            wheel_.erase(watcher);
+            wheel_.erase(slot);
         }
     }
 
@@ -60,16 +67,25 @@ public:
 
     /// A later deadline is only written down. The timer is filed anew when its old bucket comes up.
     bool try_move(Head& watcher, Nanos deadline) noexcept {
-        if (TimerHeap::holds(watcher) || !wheel_.can_keep(watcher, deadline)) [[unlikely]] {
+        if (has_just_arrived(watcher.slot)) {
+            arrivals_[watcher.slot] = {deadline, next_order_++, &watcher};
+            return true;
+        }
+        if (TimerHeap::holds(watcher.slot) || !wheel_.can_keep(watcher.slot, deadline))
+            [[unlikely]] {
             return false;
         }
-        wheel_.entry_of(watcher) = stamp(watcher, deadline);
+        wheel_.entry_of(watcher.slot) = {deadline, next_order_++, &watcher};
+        note_length(deadline);
         return true;
     }
 
     Nanos deadline_of(const Head& watcher) const noexcept {
-        return TimerHeap::holds(watcher) ? heap_.entry_of(watcher).deadline
-                                         : wheel_.entry_of(watcher).deadline;
+        if (has_just_arrived(watcher.slot)) {
+            return arrivals_[watcher.slot].deadline;
+        }
+        return TimerHeap::holds(watcher.slot) ? heap_.entry_of(watcher.slot).deadline
+                                              : wheel_.entry_of(watcher.slot).deadline;
     }
 
     /// Removes the timers that are due. Go through the result from its front, and call nothing but
@@ -86,16 +102,12 @@ public:
     std::span<const TimerEntry> take_all(Nanos now) noexcept;
 
     void put_back(Head& watcher, Nanos deadline) noexcept {
-        ++size_;
-        const TimerEntry entry = stamp(watcher, deadline);
-        if (!wheel_.insert(entry)) [[unlikely]] {
-            heap_.push(entry);
-        }
+        file({deadline, next_order_++, &watcher});
     }
 
     /// When take_due() should be called next. That can be before any timer is due, to file them
     /// anew; and with Timing::batched up to 1 ms after, to fire them together.
-    Nanos next_wake(Timing timing) const noexcept;
+    Nanos next_wake(Timing timing) noexcept;
 
     /// Keeps next_wake() from being early for timers that have been stopped or moved, as far as
     /// that is cheap.
@@ -108,20 +120,34 @@ private:
     /// Timers of this magnitude (TimerWheel::magnitude_of) and above have the full tolerance.
     static constexpr unsigned long_magnitude = 9;
 
-    TimerEntry stamp(Head& watcher, Nanos deadline) noexcept {
+    static bool has_just_arrived(Slot slot) noexcept { return slot < TimerWheel::first_slot; }
+
+    void note_length(Nanos deadline) noexcept {
         const std::uint64_t ticks = wheel_.ticks_until(deadline);
         if (ticks < std::uint64_t{1} << (long_magnitude - 1)) {
             Nanos& horizon = horizons_[TimerWheel::magnitude_of(ticks)];
             horizon = std::max(horizon, deadline);
         }
-        return {deadline, next_order_++, &watcher};
     }
 
-    void grow();
+    void file(const TimerEntry& entry) noexcept {
+        ++size_;
+        note_length(entry.deadline);
+        if (!wheel_.insert(entry)) [[unlikely]] {
+            heap_.push(entry);
+        }
+    }
+
+    void file_new(const TimerEntry& entry) noexcept;
+    void file_arrivals() noexcept;
     void refile(const TimerEntry& entry) noexcept;
     std::span<const TimerEntry> take_due_entries(Nanos now, Order order) noexcept;
     Nanos tolerance() const noexcept;
 
+    std::uint32_t arrived_ = 0;
+    /// As many as fit into arrivals_, and into the heap.
+    std::uint32_t most_arrivals_ = 0;
+    /// Without the arrivals.
     std::size_t size_ = 0;
     std::uint64_t next_order_ = 0;
     TimerHeap heap_;
@@ -129,6 +155,8 @@ private:
     /// For each magnitude of length, the latest deadline that was set with it.
     std::array<Nanos, long_magnitude> horizons_{};
     Nanos last_fired_ = long_ago;
+    /// By slot, from 1 to arrived_. A timer that was stopped leaves a null watcher.
+    std::array<TimerEntry, TimerWheel::first_slot> arrivals_;
 };
 
 } // namespace evloom::core

@@ -17,9 +17,7 @@ TimerWheel::~TimerWheel() {
 
 void TimerWheel::allocate_buckets() {
     buckets_.resize(levels * level_size);
-    if (blocks_.empty()) {
-        blocks_.emplace_back();
-    }
+    blocks_.resize(std::max<std::size_t>(blocks_.size(), first_slot / block_size));
 }
 
 void TimerWheel::vacate(Index home) noexcept {
@@ -56,6 +54,11 @@ void TimerWheel::unlink(Index index) noexcept {
     }
 }
 
+void TimerWheel::release(Index index) noexcept {
+    unlink(index);
+    recycle(index);
+}
+
 bool TimerWheel::extend(Index home, const TimerEntry& entry) noexcept {
     if (spare_ == none && !add_spare_block()) {
         return false;
@@ -69,6 +72,13 @@ bool TimerWheel::extend(Index home, const TimerEntry& entry) noexcept {
     occupied_[home / 64] |= std::uint64_t{1} << (home % 64);
     levels_in_use_ |= 1U << (home / level_size);
     fill_next(bucket, entry);
+    // A bucket that has filled one block is likely to fill this one, and to ask for the next.
+    if (previous != none) {
+        for (Index place = 2; place < block_size; place += 2) {
+            __builtin_prefetch(&blocks_[index].entries[place], 1);
+        }
+        __builtin_prefetch(&blocks_[spare_], 1);
+    }
     return true;
 }
 
@@ -158,8 +168,8 @@ void TimerWheel::for_each(const std::function<void(const TimerEntry&)>& visit) c
 void TimerWheel::verify() const {
     const Nanos first = earliest();
     for_each([this, first](const TimerEntry& entry) {
-        expect(&entry_of(*entry.watcher) == &entry, "a timer knows its place in the wheel");
-        expect(can_keep(*entry.watcher, entry.deadline), "a timer's bucket comes up in time");
+        expect(&entry_of(entry.watcher->slot) == &entry, "a timer knows its place in the wheel");
+        expect(can_keep(entry.watcher->slot, entry.deadline), "a timer's bucket comes up in time");
         expect(entry.deadline >= first, "the wheel knows its earliest deadline");
     });
 }

@@ -26,6 +26,9 @@ namespace evloom::core {
 /// The functions that hand entries to `take` have removed them first; `take` may insert them again.
 class EVLOOM_API TimerWheel {
 public:
+    /// The slots below this are not the wheel's.
+    static constexpr Slot first_slot = 64;
+
     explicit TimerWheel(std::pmr::memory_resource* memory) noexcept;
     TimerWheel(const TimerWheel&) = delete;
     TimerWheel& operator=(const TimerWheel&) = delete;
@@ -44,34 +47,37 @@ public:
         return 63U ^ static_cast<unsigned>(std::countl_zero(2 * ticks + 1));
     }
 
-    /// The part of insert() that is quick: fails if the bucket needs another block.
-    bool append(const TimerEntry& entry) noexcept {
-        return append(buckets_[home_of(entry.deadline)], entry);
+    /// Whether insert() would do without another block.
+    bool has_room_for(Nanos deadline) const noexcept {
+        return has_room(buckets_[home_of(deadline)]);
     }
 
     /// Fails only if memory has run out.
     bool insert(const TimerEntry& entry) noexcept {
         const Index home = home_of(entry.deadline);
-        return append(buckets_[home], entry) || extend(home, entry);
+        if (!has_room(buckets_[home])) [[unlikely]] {
+            return extend(home, entry);
+        }
+        fill_next(buckets_[home], entry);
+        return true;
     }
 
-    void erase(const Head& watcher) noexcept {
-        const Index index = block_of(watcher);
+    void erase(Slot slot) noexcept {
+        const Index index = block_of(slot);
         Block& block = blocks_[index];
-        block.used &= ~(Mask{1} << place_of(watcher));
+        block.used &= ~(Mask{1} << place_of(slot));
         if (block.used == 0) [[unlikely]] {
-            unlink(index);
-            recycle(index);
+            release(index);
         }
     }
 
-    TimerEntry& entry_of(const Head& watcher) const noexcept {
-        return blocks_[block_of(watcher)].entries[place_of(watcher)];
+    TimerEntry& entry_of(Slot slot) const noexcept {
+        return blocks_[block_of(slot)].entries[place_of(slot)];
     }
 
-    /// Whether the watcher's bucket comes up in time for `deadline`, so that it may stay there.
-    bool can_keep(const Head& watcher, Nanos deadline) const noexcept {
-        return deadline >= buckets_[blocks_[block_of(watcher)].bucket].earliest;
+    /// Whether the timer's bucket comes up in time for `deadline`, so that it may stay there.
+    bool can_keep(Slot slot, Nanos deadline) const noexcept {
+        return deadline >= buckets_[blocks_[block_of(slot)].bucket].earliest;
     }
 
     /// No timer is due before this.
@@ -161,7 +167,7 @@ private:
     static constexpr Index no_bucket = levels * level_size;
     static constexpr Index block_size = 32;
     static constexpr Mask full = ~Mask{0};
-    /// Block 0 is left unused, since no slot may be 0.
+    /// The blocks below first_slot have no entries.
     static constexpr Index none = 0;
 
     struct Block {
@@ -195,12 +201,8 @@ private:
     static Tick tick_of(Nanos time) noexcept { return time >> tick_bits; }
     Tick tick_for(Nanos deadline) const noexcept { return std::max(tick_of(deadline), cursor_); }
 
-    static Index block_of(const Head& watcher) noexcept {
-        return static_cast<Index>(watcher.slot) / block_size;
-    }
-    static Index place_of(const Head& watcher) noexcept {
-        return static_cast<Index>(watcher.slot) % block_size;
-    }
+    static Index block_of(Slot slot) noexcept { return static_cast<Index>(slot) / block_size; }
+    static Index place_of(Slot slot) noexcept { return static_cast<Index>(slot) % block_size; }
 
     /// Buckets are numbered from the start of time, and stored by that number modulo 128.
     static Index bucket_index(unsigned level, Tick number) noexcept {
@@ -212,19 +214,13 @@ private:
         return bucket_index(level, tick_for(deadline) >> (level * level_bits));
     }
 
-    bool append(Bucket& bucket, const TimerEntry& entry) noexcept {
-        if (bucket.end % block_size == 0) [[unlikely]] {
-            return false;
-        }
-        fill_next(bucket, entry);
-        return true;
-    }
+    static bool has_room(const Bucket& bucket) noexcept { return bucket.end % block_size != 0; }
 
     void fill_next(Bucket& bucket, const TimerEntry& entry) noexcept {
         const Index slot = bucket.end++;
         bucket.earliest = std::min(bucket.earliest, entry.deadline);
         blocks_[slot / block_size].entries[slot % block_size] = entry;
-        entry.watcher->slot = static_cast<std::int32_t>(slot);
+        entry.watcher->slot = static_cast<Slot>(slot);
     }
 
     /// The places of one of the bucket's blocks that hold a timer.
@@ -235,7 +231,7 @@ private:
 
     /// Gives up the places not yet filled, so that Block::used tells the truth.
     void seal(Bucket& bucket) noexcept {
-        if (bucket.end % block_size != 0) {
+        if (has_room(bucket)) {
             blocks_[bucket.last()].used = live(bucket, bucket.last());
             bucket.end += -bucket.end % block_size;
         }
@@ -282,6 +278,7 @@ private:
     void vacate_all() noexcept;
     /// For a block that is filled or sealed.
     void unlink(Index index) noexcept;
+    void release(Index index) noexcept;
 
     void recycle(Index index) noexcept {
         blocks_[index].used = 0;

@@ -57,9 +57,13 @@ void Timer::start_at(Moment<std::chrono::steady_clock> deadline, Delay repeat) {
     core::Engine* engine = guess_engine(*this);
     core::Head& head = Access::head(*this);
     // The flag is in the cache line that is needed anyway; repeat_ may be in the next.
-    const bool same_repeat =
-        repeat.value() == ((head.flags & core::Head::repeats) == 0 ? Duration{} : repeat_);
-    if (engine == nullptr || !same_repeat || pending() ||
+    const auto same_repeat = [&] {
+        if ((head.flags & core::Head::repeats) == 0) [[likely]] {
+            return repeat.value() == Duration::zero();
+        }
+        return repeat.value() == repeat_;
+    };
+    if (engine == nullptr || !same_repeat() || pending() ||
         !engine->try_start_timer(head, deadline.since_epoch().count())) [[unlikely]] {
         set_deadline(*this, deadline.since_epoch().count(), repeat);
     }
