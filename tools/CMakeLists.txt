@@ -1,1 +1,2 @@
 add_subdirectory(evinfo)
+add_subdirectory(evrun)

@@ -1,0 +1,78 @@
+#include "tools/evrun/options.hpp"
+
+#include <boost/program_options.hpp>
+
+#include <ostream>
+
+namespace evloom::evrun {
+namespace {
+
+namespace po = boost::program_options;
+
+po::options_description describe_options() {
+    po::options_description options{"Options", 80};
+    auto add = options.add_options();
+    add("backend,b", po::value<std::string>()->value_name("LIST"),
+        "set EVLOOM_BACKEND to these names, such as io_uring,poll or auto,-epoll");
+    add("verbose,v", "have each loop say which backend it got");
+    add("help,h", "print this help");
+    add("version", "print the version");
+    return options;
+}
+
+/// From the program's name on, nothing is an option of evrun.
+std::vector<po::option> take_command(std::vector<std::string>& words) {
+    std::vector<po::option> taken;
+    if (!words.empty() && !words.front().starts_with('-')) {
+        for (const std::string& word : std::exchange(words, {})) {
+            taken.emplace_back("", std::vector{word}).original_tokens = {word};
+        }
+    }
+    return taken;
+}
+
+Options read_command_line(int argc, const char* const* argv) {
+    const po::options_description described = describe_options();
+    const po::parsed_options parsed =
+        po::command_line_parser{argc, argv}
+            .options(described)
+            .style(po::command_line_style::default_style & ~po::command_line_style::allow_guessing)
+            .extra_style_parser(take_command)
+            .run();
+    po::variables_map given;
+    po::store(parsed, given);
+
+    Options options{.verbose = given.count("verbose") != 0,
+                    .command = po::collect_unrecognized(parsed.options, po::include_positional)};
+    if (given.count("backend") != 0) {
+        options.backend = given["backend"].as<std::string>();
+    }
+    if (given.count("help") != 0) {
+        options.action = Options::Action::help;
+    } else if (given.count("version") != 0) {
+        options.action = Options::Action::version;
+    } else if (options.command.empty()) {
+        throw po::error{"no program was named"};
+    }
+    return options;
+}
+
+} // namespace
+
+Options parse_options(int argc, const char* const* argv) {
+    try {
+        return read_command_line(argc, argv);
+    } catch (const po::error& error) {
+        throw std::runtime_error{error.what() + std::string{"\nTry 'evrun --help'."}};
+    }
+}
+
+void print_help(std::ostream& out) {
+    out << "Usage: evrun [--backend LIST] [--verbose] PROGRAM [ARG...]\n"
+           "Runs a program, and all that it starts, on evloom's drop-in libraries.\n\n"
+        << describe_options()
+        << "\nThe exit status is the program's, or 125 if evrun fails, 126 if the program\n"
+           "cannot be run on the drop-ins, and 127 if it is not found.\n";
+}
+
+} // namespace evloom::evrun
