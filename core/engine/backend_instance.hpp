@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/engine/nanos.hpp"
+#include "core/system/uncancellable.hpp"
 
 #include <evloom/backend.h>
 #include <evloom/capabilities.hpp>
@@ -41,6 +42,7 @@ public:
     }
 
     int apply(std::span<evloom_change> changes) noexcept {
+        const Uncancellable guard;
         return table_->apply(instance_, changes.data(), changes.size());
     }
 

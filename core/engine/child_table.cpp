@@ -1,6 +1,7 @@
 #include "core/engine/child_table.hpp"
 
 #include "core/engine/engine.hpp"
+#include "core/system/uncancellable.hpp"
 
 #include <cerrno>
 #include <csignal>
@@ -164,6 +165,7 @@ void ChildTable::on_signal(Engine*, Head* head, int) {
 
 bool ChildTable::reap_any() noexcept {
     ChildReport report;
+    const Uncancellable guard;
     report.pid = ::waitpid(-1, &report.status, wait_options(wanting_all_changes_ > 0));
     if (report.pid > 0) {
         announce(report.pid, report, 0);
@@ -177,6 +179,7 @@ bool ChildTable::reap(pid_t pid) noexcept {
     const bool all_changes =
         std::any_of(first, end, [](const auto& record) { return record.second.all_changes; });
     ChildReport report{.pid = pid};
+    const Uncancellable guard;
     const pid_t result = ::waitpid(pid, &report.status, wait_options(all_changes));
     if (result != 0) {
         announce(pid, report, result < 0 ? errno : 0);

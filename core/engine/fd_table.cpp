@@ -1,6 +1,7 @@
 #include "core/engine/fd_table.hpp"
 
 #include "core/system/descriptors.hpp"
+#include "core/system/uncancellable.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -156,6 +157,7 @@ void FdTable::probe(std::span<const int> fds, bool free_changes) noexcept {
     if (count == 0) {
         return;
     }
+    const Uncancellable guard;
     // A failure leaves every result at 0, and the backend is asked instead.
     ::poll(polled.data(), count, 0);
     for (const pollfd& one : std::span{polled.data(), count}) {

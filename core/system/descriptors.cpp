@@ -1,6 +1,7 @@
 #include "core/system/descriptors.hpp"
 
 #include "core/system/kernel_error.hpp"
+#include "core/system/uncancellable.hpp"
 
 #include <atomic>
 #include <cerrno>
@@ -107,6 +108,7 @@ bool WakeChannel::intact() const noexcept {
 void WakeChannel::write() const noexcept {
     if (reader_ && intact()) {
         const std::uint64_t one = 1;
+        const Uncancellable guard;
         // It can only fail when full, and then the channel is readable already.
         [[maybe_unused]] const auto written =
             ::write(writer_ ? writer_.get() : reader_.get(), &one, sizeof one);
@@ -115,6 +117,7 @@ void WakeChannel::write() const noexcept {
 
 void WakeChannel::drain() const noexcept {
     std::uint64_t discarded[16];
+    const Uncancellable guard;
     [[maybe_unused]] const auto got = ::read(reader_.get(), discarded, sizeof discarded);
 }
 
@@ -161,6 +164,7 @@ UniqueFd open_clock_step_fd() noexcept {
 
 void acknowledge_clock_step(int fd) noexcept {
     std::uint64_t discarded = 0;
+    const Uncancellable guard;
     [[maybe_unused]] const auto got = ::read(fd, &discarded, sizeof discarded);
 }
 

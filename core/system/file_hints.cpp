@@ -1,6 +1,7 @@
 #include "core/system/file_hints.hpp"
 
 #include "core/system/descriptors.hpp"
+#include "core/system/uncancellable.hpp"
 
 #ifdef __linux__
 #include <cstring>
@@ -39,6 +40,7 @@ void remove(int fd, int hint) noexcept {
 
 void read(int fd, const std::function<void(int, bool)>& fired) noexcept {
     char buffer[4096];
+    const Uncancellable guard;
     const ssize_t size = ::read(fd, buffer, sizeof buffer);
     for (ssize_t at = 0; at < size;) {
         inotify_event event{};
