@@ -1,11 +1,11 @@
 #include "compat/common/diagnostics.hpp"
 
+#include "core/system/uncancellable.hpp"
 #include "loader/environment.hpp"
 
 #include <array>
 #include <cerrno>
 
-#include <pthread.h>
 #include <unistd.h>
 
 namespace evloom::compat {
@@ -27,10 +27,8 @@ void say(std::initializer_list<std::string_view> parts) noexcept {
     line[size++] = '\n';
 
     const int error = errno;
-    int cancel_state = 0;
-    ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    const core::Uncancellable guard;
     [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), size);
-    ::pthread_setcancelstate(cancel_state, &cancel_state);
     errno = error;
 }
 

@@ -497,7 +497,10 @@ EV_API_DECL void ev_async_send(EV_P_ ev_async* w) EV_NOEXCEPT;
 #define EVUNLOOP_ALL EVBREAK_ALL
 
 /* clang-format off */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow" /* the function does hide the name of the struct */
 EV_INLINE void ev_loop(EV_P_ int flags) { ev_run(loop, flags); }
+#pragma GCC diagnostic pop
 EV_INLINE void ev_unloop(EV_P_ int how) { ev_break(loop, how); }
 EV_INLINE unsigned int ev_loop_count(EV_P) { return ev_iteration(loop); }
 EV_INLINE unsigned int ev_loop_depth(EV_P) { return ev_depth(loop); }

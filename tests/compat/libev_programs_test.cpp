@@ -1,0 +1,305 @@
+// Whole programs on the drop-in, with libev as the oracle.
+
+#include "tests/support/backends.hpp"
+#include "tests/support/loopback.hpp"
+#include "tests/support/process.hpp"
+#include "tests/support/temp_folder.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <set>
+#include <sstream>
+#include <thread>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace evloom::test {
+namespace {
+
+using Texts = std::vector<std::string>;
+using Names = std::set<std::string>;
+
+std::string built(const std::string& name) {
+    return EVLOOM_TEST_PROGRAMS "/" + name;
+}
+
+Texts lines_of(const Command& command) {
+    const Outcome outcome = run_program(command);
+    EXPECT_EQ(outcome.status, 0) << command.arguments.front() << ": " << outcome.err;
+    Texts lines;
+    std::istringstream text{outcome.out};
+    for (std::string line; std::getline(text, line);) {
+        lines.push_back(line);
+    }
+    return lines;
+}
+
+std::string first_word(const std::string& line) {
+    return line.substr(0, line.find_first_of(" ("));
+}
+
+Names symbols(const std::string& file, const std::string& which, const char* prefix = "ev_") {
+    Names names;
+    for (const std::string& line : lines_of({{EVLOOM_NM, "-D", "-P", which, file}})) {
+        if (line.starts_with(prefix)) {
+            names.insert(first_word(line));
+        }
+    }
+    return names;
+}
+
+TEST(LibevBinary, ExportsTheNamesOfLibevAndNoOthers) {
+    const Names ours = symbols(EVLOOM_DROP_INS "/libev.so.4", "--defined-only", "");
+    EXPECT_EQ(ours, symbols(EVLOOM_STOCK_LIBRARY, "--defined-only"));
+    EXPECT_EQ(ours.size(), 73U);
+}
+
+TEST(LibevBinary, TheScenesUseEveryExport) {
+    EXPECT_EQ(symbols(built("libev_scenes_stock"), "--extern-only"),
+              symbols(EVLOOM_STOCK_LIBRARY, "--defined-only"));
+}
+
+TEST(LibevHeader, HasTheLayoutsAndConstantsOfLibev) {
+    const Texts stock = lines_of({{built("libev_layout_stock")}});
+    EXPECT_GT(stock.size(), 300U);
+    EXPECT_EQ(lines_of({{built("libev_layout_ours")}}), stock);
+}
+
+TEST(LibevHeader, HasEveryMacroOfLibev) {
+    const auto macros = [](const std::string& folder) {
+        Names names;
+        for (const std::string& line :
+             lines_of({{EVLOOM_C_COMPILER, "-dM", "-E", "-x", "c", folder + "/ev.h"}})) {
+            const std::string name = first_word(line.substr(line.find(' ') + 1));
+            if (name.starts_with("EV") || name.starts_with("ev_")) {
+                names.insert(name);
+            }
+        }
+        return names;
+    };
+    const Names stock = macros(EVLOOM_STOCK_HEADERS);
+    Texts missing;
+    std::ranges::set_difference(stock, macros(EVLOOM_OUR_HEADERS), std::back_inserter(missing));
+    EXPECT_GT(stock.size(), 80U);
+    EXPECT_EQ(missing, Texts{});
+}
+
+TEST(LibevHeader, CarriesTheCxxWrapperOfLibev) {
+    EXPECT_EQ(lines_of({{built("libev_plus_plus")}}),
+              (Texts{"tick 1", "tick 2", "async 2", "signal"}));
+}
+
+class OnDropIn : public BackendTest {
+protected:
+    Command on_stock(Texts arguments) const {
+        return {.arguments = std::move(arguments),
+                .environment = {{"LD_LIBRARY_PATH", {}}, {"LIBEV_FLAGS", {}}},
+                .folder = folder.path(),
+                .time_limit = std::chrono::seconds{30}};
+    }
+
+    Command on_drop_in(Texts arguments) const {
+        Command command = on_stock(std::move(arguments));
+        command.environment["LD_LIBRARY_PATH"] = EVLOOM_DROP_INS;
+        command.environment["EVLOOM_BACKEND"] = GetParam().name;
+        command.environment["EVLOOM_PLUGIN_PATH"] = GetParam().folder;
+        command.environment["EVLOOM_VERBOSE"] = "1";
+        return command;
+    }
+
+    /// Only the drop-in writes such a line.
+    static bool ran_on_drop_in(const std::string& messages) {
+        return messages.find(" on " + GetParam().name + '\n') != std::string::npos;
+    }
+
+    TempFolder folder;
+};
+
+/// Sorts the lines whose order is open, as scenes/scenes.h defines them.
+Texts trace_of(const Command& command) {
+    Texts lines = lines_of(command);
+    for (auto first = lines.begin(); first != lines.end();) {
+        const auto last = std::find_if(first + 1, lines.end(), [&](const std::string& line) {
+            return !line.starts_with('~') || first_word(line) != first_word(*first);
+        });
+        std::sort(std::exchange(first, last), last);
+    }
+    return lines;
+}
+
+void expect_same_trace(const Texts& ours, const Texts& stock) {
+    EXPECT_FALSE(stock.empty());
+    const auto [our_line, stock_line] = std::ranges::mismatch(ours, stock);
+    if (our_line != ours.end() || stock_line != stock.end()) {
+        ADD_FAILURE() << "the traces part at line " << our_line - ours.begin() + 1
+                      << "\n drop-in: " << (our_line != ours.end() ? *our_line : "(the end)")
+                      << "\n libev:   " << (stock_line != stock.end() ? *stock_line : "(the end)");
+    }
+}
+
+EVLOOM_BACKEND_SUITE(LibevTraces, OnDropIn);
+
+TEST_P(LibevTraces, AreThoseOfLibevInEveryScene) {
+    const std::string program = built("libev_scenes_stock");
+    ASSERT_TRUE(ran_on_drop_in(run_program(on_drop_in({program, "phases"})).err));
+    ASSERT_EQ(run_program(on_stock({program, "phases"})).err, "");
+    for (const std::string& scene : lines_of(on_stock({program, "list"}))) {
+        SCOPED_TRACE(scene);
+        const Texts stock = trace_of(on_stock({program, scene}));
+        expect_same_trace(trace_of(on_drop_in({program, scene})), stock);
+        SCOPED_TRACE("compiled against our header");
+        expect_same_trace(trace_of(on_drop_in({built("libev_scenes_ours"), scene})), stock);
+    }
+}
+
+TEST_P(LibevTraces, AreThoseOfLibevInRandomSequences) {
+    const Texts arguments{built("libev_scenes_stock"), "random", "1", "60"};
+    expect_same_trace(trace_of(on_drop_in(arguments)), trace_of(on_stock(arguments)));
+}
+
+class WithDebianPrograms : public OnDropIn {
+protected:
+    void SetUp() override {
+        if (EVLOOM_SANITIZED) {
+            GTEST_SKIP() << "a library with a sanitizer cannot be loaded into a program without";
+        }
+        OnDropIn::SetUp();
+    }
+
+    static bool installed(std::initializer_list<const char*> paths) {
+        return std::ranges::all_of(paths, [](auto path) { return ::access(path, X_OK) == 0; });
+    }
+
+    static bool starts_listening(const std::string& port) {
+        for (int tries = 0; tries < 2000; ++tries) {
+            try {
+                connect_to_loopback(static_cast<std::uint16_t>(std::stoi(port)));
+                return true;
+            } catch (const std::system_error&) {
+                std::this_thread::sleep_for(std::chrono::milliseconds{10});
+            }
+        }
+        return false;
+    }
+
+    Texts web_server(const std::string& port) const {
+        folder.write("site/page", std::string(100'000, 'x'));
+        return {nghttpd, "--no-tls", "-a", "127.0.0.1", "-n", "2", "-d", "site", port};
+    }
+
+    /// 400 times the page of web_server(), on two threads.
+    void expect_pages_from(const std::string& origin) const {
+        const Outcome load = run_program(
+            on_drop_in({h2load, "-n", "400", "-c", "10", "-m", "5", "-t", "2", origin + "/page"}));
+        EXPECT_NE(load.out.find("400 succeeded, 0 failed"), std::string::npos) << load;
+        EXPECT_NE(load.out.find("(40000000) data"), std::string::npos) << load;
+        EXPECT_TRUE(ran_on_drop_in(load.err)) << load;
+    }
+
+    static constexpr const char* nghttpd = "/usr/sbin/nghttpd";
+    static constexpr const char* h2load = "/usr/bin/h2load";
+};
+
+EVLOOM_BACKEND_SUITE(LibevPrograms, WithDebianPrograms);
+
+TEST_P(LibevPrograms, NghttpdServesH2load) {
+    if (!installed({nghttpd, h2load})) {
+        GTEST_SKIP() << "needs nghttp2-server and nghttp2-client";
+    }
+    const std::string port = std::to_string(free_port());
+    Process server{on_drop_in(web_server(port))};
+    ASSERT_TRUE(starts_listening(port)) << server.err();
+    expect_pages_from("http://127.0.0.1:" + port);
+    EXPECT_TRUE(ran_on_drop_in(server.err())) << server.err();
+}
+
+// As root, its workers enter an empty chroot and drop their privileges before they make a loop.
+TEST_P(LibevPrograms, HitchCarriesTls) {
+    if (!installed({"/usr/sbin/hitch", "/usr/bin/openssl", nghttpd, h2load})) {
+        GTEST_SKIP() << "needs hitch, openssl, nghttp2-server and nghttp2-client";
+    }
+    lines_of(on_stock({"/usr/bin/openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                       "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=localhost", "-keyout",
+                       "both.pem", "-out", "both.pem"}));
+    const std::string back = std::to_string(free_port());
+    const Process server{on_stock(web_server(back))};
+    ASSERT_TRUE(starts_listening(back)) << server.err();
+
+    const std::string front = std::to_string(free_port());
+    Texts arguments{"/usr/sbin/hitch",
+                    "--frontend=[127.0.0.1]:" + front,
+                    "--backend=[127.0.0.1]:" + back,
+                    "--workers=2",
+                    "--alpn-protos=h2",
+                    "--ocsp-dir="};
+    if (::geteuid() == 0) {
+        ASSERT_EQ(::mkdir((folder / "jail").c_str(), 0755), 0);
+        arguments.insert(arguments.end(), {"--user=nobody", "--chroot=" + folder / "jail"});
+    }
+    arguments.emplace_back("both.pem");
+    Process hitch{on_drop_in(arguments)};
+    ASSERT_TRUE(starts_listening(front)) << hitch.err();
+    expect_pages_from("https://127.0.0.1:" + front);
+    hitch.signal(SIGTERM);
+    const Outcome outcome = hitch.wait();
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_TRUE(ran_on_drop_in(outcome.err)) << outcome;
+}
+
+// gevent switches stacks inside callbacks, and swaps the handler of SIGCHLD out and back in.
+constexpr const char* gevent_program = R"(
+import os, signal, gevent, gevent.event, gevent.os, gevent.server, gevent.socket, gevent.subprocess
+hub = gevent.get_hub()
+
+def echo(peer, _):
+    while data := peer.recv(65536):
+        peer.sendall(data)
+
+def ask(size):
+    with gevent.socket.socket() as peer:
+        peer.connect(server.address)
+        gevent.spawn(peer.sendall, bytes(size))
+        return len(peer.makefile("rb").read(size))
+
+server = gevent.server.StreamServer(("127.0.0.1", 0), echo)
+server.start()
+print("echoed", sum(job.get() for job in [gevent.spawn(ask, 500000) for _ in range(8)]))
+server.stop()
+
+order = []
+timers = {n: hub.loop.timer(n / 1000) for n in (3, 1, 2)}
+for n, timer in timers.items():
+    timer.start(order.append, n, update=False)
+gevent.sleep(0.01)
+print("timers", order)
+print("threads", hub.threadpool.map(lambda n: gevent.sleep(0.001) or n * n, range(4)))
+print("status", gevent.subprocess.call(["sh", "-c", "exit 5"]))
+
+event = gevent.event.AsyncResult()
+gevent.signal_handler(signal.SIGUSR1, event.set, "signal")
+os.kill(os.getpid(), signal.SIGUSR1)
+print(event.get(timeout=20))
+
+child = gevent.os.fork_and_watch(ref=True)
+if child == 0:
+    gevent.sleep(0.001)
+    os._exit(7)
+print("forked", os.WEXITSTATUS(gevent.os.waitpid(child, 0)[1]))
+)";
+
+TEST_P(LibevPrograms, GeventRuns) {
+    if (run_program({{"/usr/bin/python3", "-c", "import gevent"}}).status != 0) {
+        GTEST_SKIP() << "needs python3-gevent";
+    }
+    Command command = on_drop_in({"/usr/bin/python3", "-c", gevent_program});
+    command.environment["GEVENT_LOOP"] = "libev-cext";
+    const Outcome outcome = run_program(command);
+    EXPECT_EQ(outcome.out, "echoed 4000000\ntimers [1, 2, 3]\nthreads [0, 1, 4, 9]\nstatus 5\n"
+                           "signal\nforked 7\n")
+        << outcome;
+    EXPECT_TRUE(ran_on_drop_in(outcome.err)) << outcome;
+}
+
+} // namespace
+} // namespace evloom::test
