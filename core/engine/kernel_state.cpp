@@ -2,6 +2,8 @@
 
 #include "core/engine/engine.hpp"
 
+#include "core/system/uncancellable.hpp"
+
 #include <cerrno>
 
 namespace evloom::core {
@@ -51,6 +53,7 @@ void Engine::repair() {
 
 // Without `all`, only the backend instance goes.
 void Engine::close_kernel_state(bool all) noexcept {
+    const Uncancellable guard;
     const bool lost = !descriptors_intact();
     const std::uint32_t circumstances =
         (owns_kernel_state() ? 0 : EVLOOM_FORKED) | (lost ? EVLOOM_DESCRIPTORS_LOST : 0);
