@@ -36,6 +36,7 @@ target_compile_options(libev_plus_plus PRIVATE -Wno-shadow -Wno-unused-parameter
 target_link_libraries(libev_plus_plus PRIVATE evloom_libev)
 add_dependencies(libev_programs_test libev_plus_plus)
 
+string(COMPARE NOTEQUAL "${EVLOOM_SANITIZE}" "" sanitized)
 target_compile_definitions(libev_programs_test PRIVATE
   EVLOOM_TEST_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
   EVLOOM_DROP_INS="$<TARGET_FILE_DIR:evloom_libev>"
@@ -44,4 +45,4 @@ target_compile_definitions(libev_programs_test PRIVATE
   EVLOOM_STOCK_LIBRARY="${LIBEV_LIBRARY}"
   EVLOOM_C_COMPILER="${CMAKE_C_COMPILER}"
   EVLOOM_NM="${CMAKE_NM}"
-  EVLOOM_SANITIZED=$<BOOL:${EVLOOM_SANITIZE}>)
+  EVLOOM_SANITIZED=${sanitized})
