@@ -1,0 +1,172 @@
+// What streams and buffers take from the allocator and the kernel. This program counts every
+// operator new, and can make it fail.
+
+#include "tests/net/fixture.hpp"
+
+#include <evloom/timer.hpp>
+
+#include <cstdlib>
+#include <deque>
+#include <thread>
+
+#include <malloc.h>
+
+namespace {
+
+struct Ledger {
+    std::size_t allocations = 0;
+    std::size_t bytes = 0;
+    /// The value of `allocations` at which one is refused.
+    std::size_t refuse_at = 0;
+};
+
+thread_local Ledger ledger;
+
+} // namespace
+
+#pragma GCC visibility push(default)
+void* operator new(std::size_t size) {
+    void* block = ++ledger.allocations == ledger.refuse_at ? nullptr : std::malloc(size);
+    if (block == nullptr) {
+        throw std::bad_alloc{};
+    }
+    ledger.bytes += malloc_usable_size(block);
+    return block;
+}
+
+void* operator new(std::size_t size, const std::nothrow_t&) noexcept try {
+    return operator new(size);
+} catch (const std::bad_alloc&) {
+    return nullptr;
+}
+
+[[gnu::noinline]] void operator delete(void* block) noexcept {
+    ledger.bytes -= malloc_usable_size(block);
+    std::free(block);
+}
+
+void operator delete(void* block, std::size_t) noexcept {
+    operator delete(block);
+}
+#pragma GCC visibility pop
+
+namespace evloom::net {
+namespace {
+
+EVLOOM_BACKEND_SUITE(Economy, NetTest);
+
+TEST_P(Economy, ASteadyEchoAllocatesNothing) {
+    for (const std::size_t size : {std::size_t{64}, 16 * kib}) {
+        test::SocketPair pair;
+        const std::size_t at_first = ledger.allocations;
+        Stream near{loop(), own(pair.near), {.read_timeout = 1h, .write_timeout = 1h}};
+        ASSERT_GT(ledger.allocations, at_first) << "the library's allocations are counted";
+        Stream far{loop(), own(pair.far)};
+        near.on_data([&](Buffer& input) { near.write(input); });
+        std::size_t echoed = 0;
+        far.on_data([&](Buffer& input) {
+            echoed += input.size();
+            far.write(input);
+        });
+        const auto allocations_until = [&](std::size_t rounds) {
+            const std::size_t before = ledger.allocations;
+            while (echoed < rounds * size) {
+                loop().run_once();
+            }
+            return ledger.allocations - before;
+        };
+        far.write(pattern(size));
+        allocations_until(20);
+        EXPECT_EQ(allocations_until(200), 0U);
+    }
+}
+
+TEST_P(Economy, IdleStreamsHoldNoBufferMemory) {
+    constexpr std::size_t count = 200;
+    std::deque<Stream> streams;
+    std::vector<test::SocketPair> pairs(count);
+    const std::string message = pattern(20 * kib);
+    const auto exchange = [&](test::SocketPair& pair) {
+        test::put(pair.far, message);
+        loop().run_nowait();
+        EXPECT_EQ(test::drain(pair.far).size(), message.size());
+    };
+    for (test::SocketPair& pair : pairs) {
+        Stream& stream = streams.emplace_back(loop(), own(pair.near));
+        stream.on_data([&stream](Buffer& input) { stream.write(input); });
+    }
+    spin();
+    exchange(pairs.front());
+    const std::size_t before = ledger.bytes;
+    for (test::SocketPair& pair : pairs) {
+        exchange(pair);
+    }
+    EXPECT_EQ(ledger.bytes, before);
+
+    // Nor does a single unread byte tie up the large block that it was read into.
+    for (std::size_t i = 0; i < count; ++i) {
+        streams[i].on_data(nullptr);
+        test::put(pairs[i].far);
+    }
+    ASSERT_TRUE(until([&] { return !streams.back().input().empty(); }));
+    EXPECT_LT(ledger.bytes, before + count * 512);
+}
+
+// Each call to a SOCK_SEQPACKET socket arrives as a message of its own.
+TEST_P(Economy, AnIterationsSmallWritesLeaveInOneCall) {
+    int ends[2];
+    ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    Stream stream{loop(), Descriptor{ends[0]}};
+    const test::Fd far{ends[1]};
+    const auto write_twice = [&] {
+        stream.write("a");
+        stream.output().append_borrowed("b");
+    };
+    Timer first{loop(), write_twice};
+    Timer second{loop(), write_twice};
+    first.start(0s);
+    second.start(0s);
+    loop().run_nowait();
+    char message[16];
+    EXPECT_EQ(::read(far.get(), message, sizeof message), 4);
+}
+
+// Each attempt runs on a new thread, whose cache of blocks is empty.
+TEST(BufferEconomy, ACallThatRunsOutOfMemoryChangesNothing) {
+    const std::string small = pattern(1000);
+    const std::string large = pattern(200 * kib);
+    const std::function<void(Buffer&, Buffer&)> calls[] = {
+        [&](Buffer& buffer, Buffer&) { buffer.append(large); },
+        [&](Buffer& buffer, Buffer&) { buffer.prepend(large); },
+        [&](Buffer& buffer, Buffer& other) { buffer.splice(other, 100 * kib); },
+        [&](Buffer& buffer, Buffer& other) { buffer.append_shared(other); },
+        [&](Buffer&, Buffer& other) { other.pull_up(); }};
+    for (const auto& call : calls) {
+        std::size_t refusals = 0;
+        for (bool refused = true; refused;) {
+            std::thread{[&] {
+                Buffer buffer{small};
+                Buffer other{large};
+                ledger.refuse_at = ledger.allocations + refusals + 1;
+                try {
+                    call(buffer, other);
+                    refused = false;
+                } catch (const std::bad_alloc&) {
+                    ++refusals;
+                    EXPECT_TRUE(buffer.to_string() == small && other.to_string() == large);
+                }
+            }}.join();
+        }
+        EXPECT_GT(refusals, 0U);
+    }
+}
+
+TEST(BufferEconomy, AThreadKeepsAFewMebibytesOfBlocksAtMost) {
+    const std::string large(32 * mib, 'x');
+    const std::size_t before = ledger.bytes;
+    Buffer{large}.clear();
+    EXPECT_LT(ledger.bytes, before + 5 * mib);
+}
+
+} // namespace
+} // namespace evloom::net
