@@ -105,7 +105,7 @@ void FdTable::deliver(int fd, int events) noexcept {
     });
 }
 
-void FdTable::collect(std::span<const evloom_ready> reports) noexcept {
+[[gnu::flatten]] void FdTable::collect(std::span<const evloom_ready> reports) noexcept {
     for (const auto& [fd, events] : reports) {
         if (!covers(fd)) [[unlikely]] {
             continue;

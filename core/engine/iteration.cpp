@@ -8,6 +8,14 @@
 
 namespace evloom::core {
 
+namespace {
+
+[[noreturn, gnu::noinline]] void throw_wait_failure(int error, const evloom_backend& backend) {
+    throw KernelError{error, std::string{"cannot wait with "} + backend.name};
+}
+
+} // namespace
+
 /// Keeps the books of one run, however it ends.
 class Engine::RunScope {
 public:
@@ -42,7 +50,8 @@ private:
     std::uint64_t events_before_ = engine_.counters_.events;
 };
 
-bool Engine::run(Run mode) {
+// Flattened, since the calls between the steps would be a third of an iteration's instructions.
+[[gnu::flatten]] bool Engine::run(Run mode) {
     const RunScope scope{*this};
     // A daemon closes all descriptors before it settles down, and a loop asleep would never know.
     if (mode == Run::until_stopped && !descriptors_intact()) {
@@ -132,7 +141,7 @@ bool Engine::look_for_events(bool may_block, std::size_t pending_before) {
         if (note_damage(result)) {
             return false;
         }
-        throw KernelError{-result, std::string{"cannot wait with "} + backend().name};
+        throw_wait_failure(-result, backend());
     }
     if (damage_ != Damage::none) [[unlikely]] {
         return false;

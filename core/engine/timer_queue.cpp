@@ -12,6 +12,22 @@ namespace {
 constexpr std::size_t few_timers = 8192;
 constexpr unsigned blocks_per_part = 256;
 
+[[gnu::noinline]] void sort_batch(std::span<TimerEntry> batch, TimerQueue::Order order) noexcept {
+    // The watchers arrive while the batch is sorted. The callers fetch the rest as they go.
+    for (const TimerEntry& entry : batch.first(std::min<std::size_t>(batch.size(), 128))) {
+        __builtin_prefetch(entry.watcher, 1);
+    }
+    // The batch was filled backwards, so timers that came in order, as equal deadlines do, are
+    // sorted already.
+    const auto later = [](const TimerEntry& left, const TimerEntry& right) { return right < left; };
+    if (!std::ranges::is_sorted(batch, later)) {
+        boost::sort::pdqsort_branchless(batch.begin(), batch.end(), later);
+    }
+    if (order == TimerQueue::Order::earliest_first) {
+        std::ranges::reverse(batch);
+    }
+}
+
 } // namespace
 
 TimerQueue::TimerQueue(std::pmr::memory_resource* memory) noexcept : heap_{memory}, wheel_{memory} {
@@ -27,15 +43,15 @@ void TimerQueue::make_room() {
     most_arrivals_ = static_cast<std::uint32_t>(arrivals_.size() - 1);
 }
 
-inline void TimerQueue::file_new(const TimerEntry& entry) noexcept {
+inline void TimerQueue::file_in_wheel(const TimerEntry& entry) noexcept {
     if (!wheel_.has_spare_block() && !wheel_.has_room_for(entry.deadline)) [[unlikely]] {
         wheel_.take_sparse([this](const TimerEntry& moved) { refile(moved); });
     }
-    file(entry);
+    file(entry, false);
 }
 
 void TimerQueue::start(Head& watcher, Nanos deadline) noexcept {
-    file_new({deadline, next_order_++, &watcher});
+    file_in_wheel({deadline, next_order_++, &watcher});
 }
 
 void TimerQueue::file_arrivals() noexcept {
@@ -43,8 +59,13 @@ void TimerQueue::file_arrivals() noexcept {
         return;
     }
     for (const TimerEntry& entry : std::span{arrivals_}.subspan(1, std::exchange(arrived_, 0))) {
-        if (entry.watcher != nullptr) {
-            file_new(entry);
+        if (entry.watcher == nullptr) {
+            continue;
+        }
+        if (size_ < handful) {
+            file(entry, true);
+        } else {
+            file_in_wheel(entry);
         }
     }
     most_arrivals_ =
@@ -80,18 +101,8 @@ std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now, Order order)
         return {};
     }
     last_fired_ = now;
-    // The callers fetch the rest as they go.
-    for (const TimerEntry& entry : std::span{first, std::min<std::size_t>(end - first, 128)}) {
-        __builtin_prefetch(entry.watcher, 1);
-    }
-    // The batch was filled backwards, so timers that came in order, as equal deadlines do, are
-    // sorted already.
-    const auto later = [](const TimerEntry& left, const TimerEntry& right) { return right < left; };
-    if (!std::is_sorted(first, end, later)) {
-        boost::sort::pdqsort_branchless(first, end, later);
-    }
-    if (order == Order::earliest_first) {
-        std::reverse(first, end);
+    if (end - first > 1) {
+        sort_batch({first, end}, order);
     }
     return {first, end};
 }

@@ -102,7 +102,7 @@ public:
     std::span<const TimerEntry> take_all(Nanos now) noexcept;
 
     void put_back(Head& watcher, Nanos deadline) noexcept {
-        file({deadline, next_order_++, &watcher});
+        file({deadline, next_order_++, &watcher}, size_ < handful);
     }
 
     /// When take_due() should be called next. That can be before any timer is due, to file them
@@ -120,6 +120,9 @@ private:
     /// Timers of this magnitude (TimerWheel::magnitude_of) and above have the full tolerance.
     static constexpr unsigned long_magnitude = 9;
 
+    /// So few timers fire sooner from the heap. One that is moved goes to the wheel all the same.
+    static constexpr std::size_t handful = 8;
+
     static bool has_just_arrived(Slot slot) noexcept { return slot < TimerWheel::first_slot; }
 
     void note_length(Nanos deadline) noexcept {
@@ -130,15 +133,15 @@ private:
         }
     }
 
-    void file(const TimerEntry& entry) noexcept {
+    void file(const TimerEntry& entry, bool into_heap) noexcept {
         ++size_;
         note_length(entry.deadline);
-        if (!wheel_.insert(entry)) [[unlikely]] {
+        if (into_heap || !wheel_.insert(entry)) {
             heap_.push(entry);
         }
     }
 
-    void file_new(const TimerEntry& entry) noexcept;
+    void file_in_wheel(const TimerEntry& entry) noexcept;
     void file_arrivals() noexcept;
     void refile(const TimerEntry& entry) noexcept;
     std::span<const TimerEntry> take_due_entries(Nanos now, Order order) noexcept;

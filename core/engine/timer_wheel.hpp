@@ -97,6 +97,9 @@ public:
     template <typename Take>
     void advance(Nanos now, Take take) noexcept {
         const Tick previous = std::exchange(cursor_, tick_for(now));
+        if (levels_in_use_ == 0) {
+            return;
+        }
         for (unsigned left = levels_in_use_; left != 0; left &= left - 1) {
             const auto level = static_cast<unsigned>(std::countr_zero(left));
             const Tick first = window_start(level, previous);
