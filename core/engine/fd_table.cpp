@@ -278,6 +278,37 @@ void FdTable::replay() noexcept {
     }
 }
 
+int FdTable::offer_to(BackendInstance& next) noexcept {
+    for (int fd = 0; Entry & entry : entries_) {
+        evloom_change change{.fd = fd++, .events = entry.wanted, .reopened = 1};
+        entry.accepted = false;
+        if (entry.wanted == 0) {
+            continue;
+        }
+        if (const int result = next.apply({&change, 1}); result < 0) {
+            return result;
+        }
+        // A closed descriptor, whose number may be the new backend's by now, is lost in any case.
+        const bool closed = change.result == -EBADF || change.result == -EINVAL;
+        if (change.result < 0 && (!closed || entry.internal)) {
+            return change.result;
+        }
+        entry.accepted = change.result == 0;
+    }
+    return 0;
+}
+
+void FdTable::replay_as_offered() noexcept {
+    replay();
+    for (Entry& entry : entries_) {
+        if (entry.accepted) {
+            entry.registered = entry.wanted;
+            entry.unsettled = 0;
+            entry.reopened = false;
+        }
+    }
+}
+
 Capabilities FdTable::capabilities_in_use() const noexcept {
     int wanted = 0;
     for (const Entry& entry : entries_) {

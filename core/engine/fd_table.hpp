@@ -87,6 +87,11 @@ public:
     int flush_one(BackendInstance& backend, int fd) noexcept;
     /// Starts afresh with a backend that knows nothing.
     void replay() noexcept;
+    /// Registers every descriptor with a backend that knows nothing and is not in use yet. Returns
+    /// 0, or the error for which it would lose a watcher. The present backend can go on either way.
+    int offer_to(BackendInstance& next) noexcept;
+    /// Starts afresh with the backend for which offer_to() has just returned 0.
+    void replay_as_offered() noexcept;
 
     /// Takes in what the backend's `wait` reported.
     void collect(std::span<const evloom_ready> reports) noexcept;
@@ -129,6 +134,8 @@ private:
         bool too_wide = false;
         bool always_ready = false;
         bool internal = false;
+        /// The backend of the last offer_to() has registered it.
+        bool accepted = false;
     };
 
     void list(int fd) noexcept {

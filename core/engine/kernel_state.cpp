@@ -105,11 +105,14 @@ void Engine::switch_backend(const evloom_backend& backend) {
         repair();
     }
     BackendInstance next{backend};
+    if (const int result = fds_.offer_to(next); result < 0) {
+        throw KernelError{-result, std::string{"cannot move the watchers to "} + backend.name};
+    }
     if (portal_) {
         portal_.follow(next);
     }
     backend_ = std::move(next);
-    replay();
+    fds_.replay_as_offered();
     ++counters_.rebuilds;
     if (portal_ && depth_ == 0) {
         park();
