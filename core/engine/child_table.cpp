@@ -11,10 +11,15 @@
 namespace evloom::core {
 namespace {
 
-void check_can_be_reaped(pid_t pid) {
+// 0 if the process can be reaped, now or later.
+int why_not_reapable(pid_t pid) noexcept {
     siginfo_t unused{};
-    if (::waitid(P_PID, static_cast<id_t>(pid), &unused, WEXITED | WNOHANG | WNOWAIT) != 0) {
-        const int error = errno;
+    const int options = WEXITED | WNOHANG | WNOWAIT;
+    return ::waitid(P_PID, static_cast<id_t>(pid), &unused, options) == 0 ? 0 : errno;
+}
+
+void check_can_be_reaped(pid_t pid) {
+    if (const int error = why_not_reapable(pid)) {
         throw KernelError{error, "cannot wait for process " + std::to_string(pid)};
     }
 }
@@ -120,6 +125,14 @@ void ChildTable::close_descriptors() noexcept {
 }
 
 void ChildTable::open_descriptors() {
+    // After a fork they are this process's siblings, whose end it would wait for in vain.
+    for (auto record = records_.begin(); !reaps_all_ && record != records_.end();) {
+        const pid_t pid = record->first;
+        record = records_.equal_range(pid).second;
+        if (const int error = pid == any ? 0 : why_not_reapable(pid)) {
+            announce(pid, {}, error);
+        }
+    }
     for (auto& [pid, record] : records_) {
         listen(record);
     }
