@@ -40,10 +40,12 @@ bool Loop::run_nowait() {
 }
 
 void Loop::stop() noexcept {
+    engine_->assert_thread();
     engine_->stop(Engine::Stop::innermost);
 }
 
 void Loop::stop_all() noexcept {
+    engine_->assert_thread();
     engine_->stop(Engine::Stop::all);
 }
 
@@ -64,14 +66,17 @@ WallTime Loop::wall_now() const noexcept {
 }
 
 void Loop::update_now() noexcept {
+    engine_->assert_thread();
     engine_->clock().update();
 }
 
 void Loop::suspend() noexcept {
+    engine_->assert_thread();
     engine_->suspend();
 }
 
 void Loop::resume() noexcept {
+    engine_->assert_thread();
     engine_->resume();
 }
 
@@ -84,10 +89,12 @@ void Loop::set_timer_collect_interval(Delay interval) noexcept {
 }
 
 void Loop::feed_fd(int fd, Events events) noexcept {
+    engine_->assert_thread();
     engine_->feed_fd(fd, core::bits(events));
 }
 
 void Loop::feed_signal(int signal_number) noexcept {
+    engine_->assert_thread();
     engine_->feed_signal(signal_number);
 }
 
@@ -101,6 +108,7 @@ void Loop::invoke_pending() {
 }
 
 void Loop::notify_fork() noexcept {
+    engine_->assert_thread();
     engine_->notify_fork();
 }
 

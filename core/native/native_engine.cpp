@@ -19,6 +19,7 @@ NativeEngine::NativeEngine(const evloom_backend& backend, const LoopOptions& opt
 NativeEngine::~NativeEngine() = default;
 
 void NativeEngine::close() noexcept {
+    assert_thread();
     close_to_other_threads();
     while (pending().pop()) {
     }

@@ -67,6 +67,9 @@ public:
 #endif
     }
 
+    /// check_thread() for callers that cannot throw: it ends the program.
+    void assert_thread() const noexcept { check_thread(); } // NOLINT(bugprone-exception-escape)
+
     /// Invokes the pending watchers, and times them if there is a hook for slow ones.
     void dispatch() override;
 
@@ -130,13 +133,12 @@ struct Access {
     }
 
     /// For stopping. Null if the watcher is neither active nor pending, as after its loop's end.
-    // NOLINTNEXTLINE(bugprone-exception-escape): the debug check is meant to end the program here
     static NativeEngine* engine_if_busy(const Watcher& watcher) noexcept {
         if (!watcher.active() && !watcher.pending()) {
             return nullptr;
         }
         NativeEngine* engine = anchor(watcher).engine;
-        engine->check_thread();
+        engine->assert_thread();
         return engine;
     }
 

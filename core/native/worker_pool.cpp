@@ -191,9 +191,8 @@ std::list<Assignment> WorkerPool::take_out(Assignment& assignment) noexcept {
     return alone;
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): the debug check is meant to end the program here
 void WorkerPool::cancel(Assignment& assignment) noexcept {
-    engine_.check_thread();
+    engine_.assert_thread();
     follow_fork();
     disown(assignment);
     std::unique_lock lock{mutex_};
