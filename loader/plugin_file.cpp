@@ -9,10 +9,13 @@
 #include <boost/dll/shared_library.hpp>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
 #include <cstring>
 #include <filesystem>
+#include <memory>
 
+#include <dirent.h>
 #include <dlfcn.h>
 
 namespace evloom::loader {
@@ -86,14 +89,21 @@ std::string own_location() {
     return fs::canonical(boost::dll::symbol_location(anchor, error), error);
 }
 
+// The directory_iterator of libstdc++ 12 ends the program if it runs out of memory.
 Listing list_plugin_files(const std::string& folder) {
     Listing listing;
-    for (fs::directory_iterator entry{folder, listing.error};
-         !listing.error && entry != fs::directory_iterator{}; entry.increment(listing.error)) {
-        if (entry->path().extension() == ".so") {
-            listing.files.push_back(entry->path());
+    const std::unique_ptr<DIR, int (*)(DIR*)> entries{::opendir(folder.c_str()), &::closedir};
+    while (entries) {
+        errno = 0;
+        const dirent* entry = ::readdir(entries.get());
+        if (entry == nullptr) {
+            break;
+        }
+        if (const std::string_view name = entry->d_name; name.ends_with(".so") && name != ".so") {
+            listing.files.push_back(folder + (folder.ends_with('/') ? "" : "/") + entry->d_name);
         }
     }
+    listing.error = {errno, std::generic_category()};
     std::ranges::sort(listing.files);
     return listing;
 }
