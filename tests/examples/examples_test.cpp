@@ -2,9 +2,11 @@
 #include "tests/support/checked.hpp"
 #include "tests/support/loopback.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/temp_folder.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -22,6 +24,10 @@ Command example(const std::string& name) {
 
 bool contains(const std::string& text, std::string_view part) {
     return text.find(part) != std::string::npos;
+}
+
+bool is_built(const std::string& name) {
+    return access(example(name).arguments.front().c_str(), X_OK) == 0;
 }
 
 class ExampleFixture : public BackendTest {
@@ -88,6 +94,46 @@ TEST_P(Example, DemoVerifiesItsEchoes) {
     const std::string out = output_of(example("echo_demo"));
     EXPECT_TRUE(out.starts_with(GetParam().name + ' ')) << out;
     EXPECT_TRUE(contains(out, " 20 MB verified")) << out;
+}
+
+/// Leaves the backend to the program, which needs one that is embeddable.
+Outcome run_embedding(Command command) {
+    command.environment = {{"EVLOOM_BACKEND", std::nullopt}};
+    return run_program(command);
+}
+
+TEST(EmbeddingExample, RunsInsidePoll) {
+    Command command = example("inside_poll");
+    command.input = "twelve bytes";
+    const Outcome outcome = run_embedding(command);
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    for (const char* line : {"the timer fired", "the work is done", "read 12 bytes"}) {
+        EXPECT_TRUE(contains(outcome.out, line)) << outcome;
+    }
+}
+
+TEST(EmbeddingExample, RunsInsideGlib) {
+    if (!is_built("inside_glib")) {
+        GTEST_SKIP() << "GLib was not found";
+    }
+    const Outcome outcome = run_embedding(example("inside_glib"));
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_EQ(outcome.out, "glib\nevloom\nglib\nevloom\nglib\nevloom\nsignal\n");
+}
+
+TEST(EmbeddingExample, LeavesNothingOfAModuleLoadedAThousandTimes) {
+    if (!is_built("module_host")) {
+        GTEST_SKIP() << "it needs glibc 2.33 or later";
+    }
+    const TempFolder folder;
+    Command command = example("module_host");
+    command.arguments.insert(command.arguments.end(),
+                             {EVLOOM_EXAMPLES "/module.so", folder.path()});
+    command.time_limit = 110s;
+    const Outcome outcome = run_embedding(command);
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_TRUE(outcome.out.starts_with("1000 cycles left no")) << outcome;
+    EXPECT_EQ(outcome.err, "");
 }
 
 const std::string request = "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
@@ -193,6 +239,34 @@ TEST_P(HttpExample, AnswersRequestsThatArriveInPieces) {
         ASSERT_EQ(receive(client, reply.size()), reply);
     }
     server.expect_clean_exit(SIGINT);
+}
+
+TEST_P(HttpExample, IsFetchedByCurlOnEvloom) {
+    if (!is_built("curl_fetch")) {
+        GTEST_SKIP() << "libcurl was not found";
+    }
+    Server server{on_backend(example("http_server"))};
+    const std::string url = "http://127.0.0.1:" + std::to_string(server.port) + "/";
+    Command command = on_backend(example("curl_fetch"));
+    command.environment["no_proxy"] = "*";
+    std::string expected;
+    for (int transfer = 0; transfer < 20; ++transfer) {
+        command.arguments.push_back(url);
+        expected += url + ": status 200, 14 bytes\n";
+    }
+    const Outcome served = run_program(command);
+    EXPECT_EQ(served.status, 0) << served;
+    EXPECT_EQ(served.out, expected);
+    server.expect_clean_exit();
+
+    // A port that is this test's own, and no longer listens.
+    const Fd deaf = listen_on_loopback();
+    command.arguments.resize(1);
+    command.arguments.push_back("http://127.0.0.1:" + std::to_string(port_of(deaf)));
+    shutdown(deaf.get(), SHUT_RD);
+    const Outcome refused = run_program(command);
+    EXPECT_EQ(refused.status, 1) << refused;
+    EXPECT_TRUE(contains(refused.err, "connect")) << refused;
 }
 
 TEST_P(HttpExample, HoldsBackAClientThatDoesNotReadAndLosesNoReply) {
