@@ -18,7 +18,7 @@ target_compile_definitions(evbench PRIVATE
 add_library(evbench_harness OBJECT
   worker/clock.cpp worker/harness.cpp worker/memory.cpp worker/sockets.cpp)
 target_include_directories(evbench_harness PUBLIC .)
-target_link_libraries(evbench_harness PUBLIC ${CMAKE_DL_LIBS})
+target_link_libraries(evbench_harness PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # A sanitizer brings its own malloc, so allocations are not counted there.
 if(NOT EVLOOM_SANITIZE)
   target_compile_definitions(evbench_harness PRIVATE EVBENCH_COUNTS_ALLOCATIONS)
@@ -47,6 +47,7 @@ endfunction()
 evbench_add_worker(evloom evloom::evloom)
 add_dependencies(evbench_evloom evloom_plugins)
 evbench_add_worker(epoll)
+evbench_add_worker(asio Boost::headers)
 evbench_add_peer(libev ev.h ev)
 evbench_add_peer(libevent event2/event.h event_core)
 evbench_add_peer(libuv uv.h uv)

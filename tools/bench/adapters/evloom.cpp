@@ -60,6 +60,14 @@ struct Evloom {
 
         evloom::Async watcher;
     };
+
+    struct Poster : evloom::Poster {
+        explicit Poster(Loop& loop) : evloom::Poster{loop}, keeps_alive{loop, [] {}} {
+            keeps_alive.start();
+        }
+
+        evloom::Async keeps_alive;
+    };
 };
 
 } // namespace

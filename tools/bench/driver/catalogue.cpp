@@ -37,6 +37,7 @@ std::vector<Contestant> all_contestants() {
         {"libevent", "libevent"},
         {"libevent-drop-in", "libevent", true, "libevent_core-2.1.so.7"},
         {"libuv", "libuv"},
+        {"asio", "asio"},
         {floor_name, "epoll"},
     };
 }
@@ -74,6 +75,7 @@ std::vector<Row> all_rows() {
         {"write.short", "short-lived connections", {"short_connections", 100}, "time", no_slower},
 
         {"async", "one send among 10k async watchers", async_send, "time", {"libev", 10, 1}},
+        {"post", "posting from another thread", {"post", 100'000}, "time", {"asio", 3}},
         {"empty.epoll", "empty iteration, epoll", {"empty_iteration"}, "time", no_slower},
         {"empty.io_uring", "empty iteration, io_uring",
          {"empty_iteration", 1, "io_uring"}, "time", {"libevent", 2, {}, "epoll"}},

@@ -2,6 +2,8 @@
 
 #include "worker/harness.hpp"
 
+#include <thread>
+
 namespace bench {
 
 /// One send among many async watchers, and the iteration that delivers it. The loop's own thread
@@ -21,6 +23,29 @@ void async_send(const Job& job) {
             await_events(loop, fired.count, 1);
         }
         return batch;
+    });
+}
+
+/// Another thread posts small functions as fast as it can, and the loop calls them.
+template <typename Library>
+void post_from_thread(const Job& job) {
+    typename Library::Loop loop{job.backend};
+    typename Library::Poster poster{loop};
+    // By itself in a cache line, or each call would take the sender's data away from it.
+    struct alignas(64) {
+        std::size_t count;
+    } called{};
+    measure(job, [&] {
+        called.count = 0;
+        const std::jthread sender{[&] {
+            for (std::size_t posted = 0; posted < job.size; ++posted) {
+                poster.post([&called] { ++called.count; });
+            }
+            poster.post([&loop] { loop.stop(); });
+        }};
+        loop.run();
+        require(called.count == job.size, "every function is called once");
+        return job.size;
     });
 }
 

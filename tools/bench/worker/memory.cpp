@@ -11,7 +11,8 @@
 namespace bench {
 namespace {
 
-std::size_t allocations = 0;
+// Only those of the thread that measures.
+thread_local std::size_t allocations = 0;
 
 } // namespace
 

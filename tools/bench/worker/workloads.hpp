@@ -9,6 +9,7 @@
 //   Timer(loop, callback)  start(loop, delay) and push_later(loop, delay) count from the loop's
 //                          cached time, start_from_now(loop, delay) from the present; stop(loop)
 //   Async(loop, callback)  is active from the start; send(loop)
+//   Poster(loop)           keeps the loop alive; post(function); needs Loop's run() and stop().
 //
 // `shares_descriptors` says that two Io watchers may watch one descriptor.
 
@@ -54,6 +55,9 @@ void run_workload(const Job& job) {
     }
     if constexpr (requires { typename Library::Async; }) {
         offer("async_send", async_send<Library>);
+    }
+    if constexpr (requires { typename Library::Poster; }) {
+        offer("post", post_from_thread<Library>);
     }
 
     if (chosen == nullptr) {
