@@ -63,7 +63,6 @@ Connection::Connection(evloom::Loop& loop, const UniqueFd& listener, unsigned se
     checked(setsockopt(server_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once),
             "SO_LINGER");
     echoer_.start(server_.get(), Events::read);
-    receiver_.start(client_.get(), Events::read);
 }
 
 void Connection::start(evloom::TimePoint origin, evloom::Duration pause) {
@@ -84,6 +83,7 @@ void Connection::begin_message() {
         const bool long_one = random_() % 256 == 0;
         wanted_ += 1 + random_() % (long_one ? 64 * 1024 : 256);
         sender_.start(client_.get(), Events::write);
+        receiver_.start(client_.get(), Events::read);
     }
 }
 
@@ -118,6 +118,9 @@ void Connection::receive() {
     echoed_ += size;
     require(echoed_ <= sent_, "more came back than was sent");
     require(echoed_ < sent_ || echoed_sum_() == sent_sum_(), "a checksum differs");
+    if (settled()) {
+        receiver_.stop();
+    }
 }
 
 } // namespace soak

@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The same few bytes for each switch would pass this within a minute or two.
+/// In a run of ten minutes, one block leaked by each switch exceeds this.
 constexpr long heap_allowance = 64 * 1024;
 
 std::vector<std::string> usable_backends() {
@@ -43,12 +43,14 @@ long heap_in_use() {
 
 class Soak {
 public:
-    explicit Soak(const Settings& settings) : last_beat_{settings.length / beat} {
+    explicit Soak(const Settings& settings) {
         const UniqueFd listener = listen_on_loopback();
         for (int number = 1; number <= settings.connections; ++number) {
             connections_.emplace_back(loop_, listener, number);
         }
         const evloom::TimePoint origin = std::chrono::steady_clock::now();
+        middle_ = origin + settings.length / 2;
+        end_ = origin + settings.length;
         for (Connection& connection : connections_) {
             connection.start(origin, settings.pause);
         }
@@ -102,9 +104,11 @@ private:
         if (beats_ % 11 == 0 && !child_.active()) {
             fork_worker();
         }
-        long& peak = 2 * beats_ <= last_beat_ ? early_heap_ : late_heap_;
+        // A busy machine skips beats, and each half must still meet every backend.
+        const std::int64_t rounds = beats_ / std::ssize(backends_);
+        long& peak = loop_.now() < middle_ || rounds < 2 ? early_heap_ : late_heap_;
         peak = std::max(peak, heap_in_use());
-        if (beats_ == last_beat_) {
+        if (loop_.now() >= end_ && rounds >= 4) {
             metronome_.stop();
             loop_.stop();
         }
@@ -141,7 +145,8 @@ private:
                              require(events == evloom::Events::child && child_.status() == 0,
                                      "a forked child failed");
                          }};
-    std::int64_t last_beat_;
+    evloom::TimePoint middle_;
+    evloom::TimePoint end_;
     std::int64_t beats_ = 0;
     std::int64_t signals_ = 0;
     std::int64_t forks_ = 0;
