@@ -17,6 +17,7 @@ if(NOT EVLOOM_SANITIZE MATCHES thread)
     LIBRARIES evloom_test_footprint ${CMAKE_DL_LIBS})
   # libevloom and the plugins must find the functions of faults.cpp before the C library's.
   set_target_properties(fault_tests PROPERTIES ENABLE_EXPORTS ON)
-  set_property(SOURCE faults.cpp PROPERTY COMPILE_DEFINITIONS
-               EVLOOM_REPLACES_MALLOC=$<NOT:$<BOOL:${EVLOOM_SANITIZE}>>)
+  if(NOT EVLOOM_SANITIZE)
+    set_property(SOURCE faults.cpp PROPERTY COMPILE_DEFINITIONS EVLOOM_REPLACES_MALLOC)
+  endif()
 endif()

@@ -93,7 +93,7 @@ using namespace evloom::test;
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved
 #pragma GCC visibility push(default)
 
-#if EVLOOM_REPLACES_MALLOC
+#ifdef EVLOOM_REPLACES_MALLOC
 
 extern "C" {
 
