@@ -121,18 +121,18 @@ TEST(EmbeddingExample, RunsInsideGlib) {
     EXPECT_EQ(outcome.out, "glib\nevloom\nglib\nevloom\nglib\nevloom\nsignal\n");
 }
 
-TEST(EmbeddingExample, LeavesNothingOfAModuleLoadedAThousandTimes) {
+TEST(EmbeddingExample, LeavesNothingOfAModuleLoadedAgainAndAgain) {
     if (!is_built("module_host")) {
         GTEST_SKIP() << "it needs glibc 2.33 or later";
     }
     const TempFolder folder;
     Command command = example("module_host");
     command.arguments.insert(command.arguments.end(),
-                             {EVLOOM_EXAMPLES "/module.so", folder.path()});
+                             {EVLOOM_EXAMPLES "/module.so", folder.path(), EVLOOM_MODULE_CYCLES});
     command.time_limit = 110s;
     const Outcome outcome = run_embedding(command);
     EXPECT_EQ(outcome.status, 0) << outcome;
-    EXPECT_TRUE(outcome.out.starts_with("1000 cycles left no")) << outcome;
+    EXPECT_TRUE(outcome.out.starts_with(EVLOOM_MODULE_CYCLES " cycles left no")) << outcome;
     EXPECT_EQ(outcome.err, "");
 }
 

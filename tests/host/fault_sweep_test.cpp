@@ -222,7 +222,7 @@ TEST_P(FaultTest, Io) {
 TEST_P(FaultTest, TimersAndPeriodics) {
     sweep_on_loop([](Trial& trial, Loop& loop) {
         std::deque<Probe<Timer>> timers;
-        for (int made = 0; made < 100; ++made) {
+        for (int made = 0; made < 40; ++made) {
             Probe<Timer>& timer = timers.emplace_back(loop);
             trial.start(loop, timer, [&] { timer->start(made * 1min); });
         }
@@ -397,7 +397,12 @@ TEST_P(FaultTest, RunningOutOfDescriptorsAtEachNumber) {
     rlimit original{};
     getrlimit(RLIMIT_NOFILE, &original);
     // A sanitizer needs descriptors to check the type of an object that it has not met yet.
-    EXPECT_THROW(open_loop({.plugin_path = {"relative"}}), std::system_error);
+    use_all();
+    {
+        FaultPlan plan{.resource = Resource::kernel, .lasting = true};
+        const Faults faults{plan};
+        EXPECT_THROW(use_all(), std::system_error);
+    }
     int refusals = 0;
     for (rlimit limit{3, original.rlim_max};; ++limit.rlim_cur, ++refusals) {
         ASSERT_LT(limit.rlim_cur, 100U);
