@@ -2,6 +2,7 @@
 
 #include "core/native/native_engine.hpp"
 #include "core/system/fork_proof_mutex.hpp"
+#include "core/system/uncancellable.hpp"
 
 #include <cerrno>
 #include <csignal>
@@ -244,6 +245,7 @@ void WorkerPool::close() noexcept {
             assignment.stop.request_stop();
         }
     }
+    const Uncancellable uncancellable;
     for (const pthread_t thread : std::exchange(threads_, {})) {
         ::pthread_join(thread, nullptr);
     }
