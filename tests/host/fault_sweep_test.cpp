@@ -18,6 +18,7 @@
 #include <poll.h>
 #include <sys/resource.h>
 
+// NOLINTBEGIN(bugprone-unchecked-optional-access): a trial fills each before its use
 namespace evloom::test {
 namespace {
 
@@ -426,3 +427,4 @@ TEST_P(FaultTest, RunningOutOfDescriptorsAtEachNumber) {
 
 } // namespace
 } // namespace evloom::test
+// NOLINTEND(bugprone-unchecked-optional-access)

@@ -14,6 +14,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+// NOLINTBEGIN(bugprone-unchecked-optional-access): another thread fills the loop in
 namespace evloom::test {
 namespace {
 
@@ -249,3 +250,4 @@ TEST_P(SharedSignalTest, MayStormWhileLoopsComeAndGo) {
 
 } // namespace
 } // namespace evloom::test
+// NOLINTEND(bugprone-unchecked-optional-access)

@@ -18,6 +18,7 @@ public:
     template <typename F>
     Task(std::in_place_t, F&& function) {
         using Stored = std::decay_t<F>;
+        // NOLINTNEXTLINE(misc-redundant-expression): only for some types
         if constexpr (sizeof(Stored) <= sizeof(Storage) && alignof(Stored) <= alignof(void*) &&
                       std::is_trivially_copyable_v<Stored>) {
             ::new (storage_.data()) Stored(std::forward<F>(function));
