@@ -113,15 +113,16 @@ void NativeEngine::dispatch() {
 
 void NativeEngine::invoke_and_time_pending() {
     while (const auto event = next_event()) {
+        const auto [watcher, events] = *event; // NOLINT(bugprone-unchecked-optional-access)
         const Nanos began = clock().read();
-        event->watcher->function(this, event->watcher, event->events);
+        watcher->function(this, watcher, events);
         if (anchor_->engine == nullptr) {
             return;
         }
         const Nanos took = clock().read() - began;
         if (slow_hook_ && took >= slow_threshold_) {
             const std::shared_ptr<SlowHook> hook = slow_hook_;
-            (*hook)({event->watcher, static_cast<Events>(event->events), Duration{took}});
+            (*hook)({watcher, static_cast<Events>(events), Duration{took}});
         }
     }
 }

@@ -68,7 +68,13 @@ public:
     }
 
     /// check_thread() for callers that cannot throw: it ends the program.
-    void assert_thread() const noexcept { check_thread(); } // NOLINT(bugprone-exception-escape)
+    void assert_thread() const noexcept {
+        try {
+            check_thread();
+        } catch (const std::logic_error&) {
+            std::terminate();
+        }
+    }
 
     /// Invokes the pending watchers, and times them if there is a hook for slow ones.
     void dispatch() override;
