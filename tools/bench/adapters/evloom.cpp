@@ -1,6 +1,9 @@
 #include "worker/workloads.hpp"
 
 #include <evloom/evloom.hpp>
+#ifdef EVBENCH_NET
+#include <evloom/net/stream.hpp>
+#endif
 
 namespace bench {
 namespace {
@@ -68,6 +71,16 @@ struct Evloom {
 
         evloom::Async keeps_alive;
     };
+
+#ifdef EVBENCH_NET
+    struct Echo {
+        Echo(Loop& loop, int fd) : stream{loop, evloom::net::Descriptor{fd}} {
+            stream.on_data([this](evloom::net::Buffer& input) { stream.write(input); });
+        }
+
+        evloom::net::Stream stream;
+    };
+#endif
 };
 
 } // namespace

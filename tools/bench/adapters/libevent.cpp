@@ -1,5 +1,6 @@
 #include "worker/workloads.hpp"
 
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
@@ -75,6 +76,18 @@ struct Libevent {
         using Event::Event;
 
         void send(Loop&) { event_active(&watcher, EV_READ, 0); }
+    };
+
+    struct Echo {
+        Echo(Loop& loop, int fd) {
+            bufferevent* stream = bufferevent_socket_new(loop.raw, fd, BEV_OPT_CLOSE_ON_FREE);
+            require(stream != nullptr, "libevent makes a bufferevent");
+            const auto echo = [](bufferevent* ready, void*) {
+                bufferevent_write_buffer(ready, bufferevent_get_input(ready));
+            };
+            bufferevent_setcb(stream, echo, nullptr, nullptr, nullptr);
+            bufferevent_enable(stream, EV_READ | EV_WRITE);
+        }
     };
 };
 

@@ -77,6 +77,30 @@ struct Libuv {
 
         uv_async_t handle{};
     };
+
+    // libuv at its best: all connections read into one buffer, and since the benchmark's sockets
+    // never fill up, there is no queue to fall back on.
+    struct Echo {
+        Echo(Loop& loop, int fd) {
+            require(uv_tcp_init(&loop.raw, &handle) == 0 && uv_tcp_open(&handle, fd) == 0,
+                    "libuv takes the socket");
+            uv_read_start(reinterpret_cast<uv_stream_t*>(&handle), lend, echo);
+        }
+
+        static void lend(uv_handle_t*, std::size_t, uv_buf_t* buffer) {
+            static char shared[64 * 1024];
+            *buffer = uv_buf_init(shared, sizeof shared);
+        }
+
+        static void echo(uv_stream_t* stream, ssize_t count, const uv_buf_t* buffer) {
+            if (count > 0) {
+                const uv_buf_t reply = uv_buf_init(buffer->base, static_cast<unsigned>(count));
+                require(uv_try_write(stream, &reply, 1) == count, "a reply is sent whole");
+            }
+        }
+
+        uv_tcp_t handle{};
+    };
 };
 
 } // namespace

@@ -47,6 +47,8 @@ std::vector<Row> all_rows() {
     const Task write_toggle{"write_toggle", 1000};
     const Task async_send{"async_send", 10'000};
     const Task chain{"chain", 1000};
+    const Task small_echo{"stream_echo_small", 100};
+    const Task large_echo{"stream_echo_large", 100};
 
     std::vector<Row> rows;
     add_timer_operations(rows, "1k", few_timers);
@@ -88,6 +90,17 @@ std::vector<Row> all_rows() {
         {"chain.select", "socketpair chain, select", {"chain", 500, "select"}, "time", no_slower},
         {"echo", "TCP echo on bare watchers", {"tcp_echo", 100}, "time", near_the_floor},
 
+        {"stream.64.libevent", "buffered echo, 64 B: server CPU",
+         small_echo, "time", {"libevent", 1.4}},
+        {"stream.64.libuv", "the same against libuv", small_echo, "time", {"libuv", 1}},
+        {"stream.64.asio", "the same against Asio", small_echo, "time", {"asio", 1}},
+        {"stream.16k.libevent", "buffered echo, 16 KiB: server CPU",
+         large_echo, "time", {"libevent", 4}},
+        {"stream.16k.libuv", "the same against libuv", large_echo, "time", {"libuv", 1}},
+        {"stream.16k.asio", "the same against Asio", large_echo, "time", {"asio", 1}},
+
+        {"memory.stream", "one of 9,000 idle streams",
+         slow({"stream_memory", 9000}), "bytes", {"libevent"}, Unit::bytes},
         {"memory.timer", "bookkeeping for a timer",
          {"timer_memory", 100'000}, "bytes", at_most(32), Unit::bytes},
         {"memory.fd", "bookkeeping for a watched fd",
@@ -100,6 +113,8 @@ std::vector<Row> all_rows() {
          {"lone_timer"}, "fire.allocations", at_most(0), Unit::count},
         {"allocations.restart", "allocations: restart among 1k timers",
          few_timers, "restart.allocations", {}, Unit::count},
+        {"allocations.stream", "allocations: buffered echo",
+         small_echo, "time.allocations", at_most(0), Unit::count},
         {"allocations.async", "allocations: async event",
          async_send, "time.allocations", at_most(0), Unit::count},
     });

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -16,7 +17,8 @@
 namespace bench {
 namespace {
 
-std::array<char, 4096> scratch;
+constexpr std::size_t fill_piece = 4096;
+std::array<char, 16 * 1024> scratch;
 
 template <typename Result>
 Result checked(Result result, const char* call) {
@@ -76,13 +78,24 @@ void receive_bytes(int fd, std::size_t size) {
     require(static_cast<std::size_t>(received) == size, "a message arrives whole");
 }
 
+std::size_t unread_bytes(int fd) {
+    int count = 0;
+    checked(ioctl(fd, FIONREAD, &count), "ioctl");
+    return static_cast<std::size_t>(count);
+}
+
+void reset_on_close(int fd) {
+    const linger at_once{1, 0};
+    checked(setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once), "setsockopt");
+}
+
 void shrink_send_buffer(int fd) {
     set_option(fd, SOL_SOCKET, SO_SNDBUF, 1);
 }
 
 std::size_t fill(int fd) {
     for (std::size_t total = 0;;) {
-        const auto sent = send(fd, scratch.data(), scratch.size(), MSG_NOSIGNAL);
+        const auto sent = send(fd, scratch.data(), fill_piece, MSG_NOSIGNAL);
         if (sent < 0 && errno == EAGAIN) {
             return total;
         }
@@ -92,7 +105,7 @@ std::size_t fill(int fd) {
 
 void drain(int fd, std::size_t size) {
     while (size > 0) {
-        const std::size_t piece = std::min(size, scratch.size());
+        const std::size_t piece = std::min(size, fill_piece);
         receive_bytes(fd, piece);
         size -= piece;
     }

@@ -19,6 +19,7 @@ public:
     ~Descriptor();
 
     int get() const { return fd_; }
+    int release() { return std::exchange(fd_, -1); }
 
 private:
     int fd_ = -1;
@@ -34,10 +35,15 @@ Link socket_pair();
 /// Over the loopback interface, without Nagle's algorithm.
 Link tcp_pair();
 
-/// These move exactly `size` bytes, at most 4 KiB, with one system call, or throw.
+/// These move exactly `size` bytes, at most 16 KiB, with one system call, or throw.
 void send_bytes(int fd, std::size_t size);
 void receive_bytes(int fd, std::size_t size);
 
+/// How many bytes wait to be received.
+std::size_t unread_bytes(int fd);
+
+/// Spares the connection TIME_WAIT, in which thousands of them would use up the ports.
+void reset_on_close(int fd);
 /// Gives the socket the smallest send buffer that the kernel allows.
 void shrink_send_buffer(int fd);
 /// Writes until the socket would block, and returns how many bytes that took.

@@ -10,12 +10,14 @@
 //                          cached time, start_from_now(loop, delay) from the present; stop(loop)
 //   Async(loop, callback)  is active from the start; send(loop)
 //   Poster(loop)           keeps the loop alive; post(function); needs Loop's run() and stop().
+//   Echo(loop, fd)         see stream_workloads.hpp
 //
 // `shares_descriptors` says that two Io watchers may watch one descriptor.
 
 #include "worker/async_workloads.hpp"
 #include "worker/harness.hpp"
 #include "worker/io_workloads.hpp"
+#include "worker/stream_workloads.hpp"
 #include "worker/timer_workloads.hpp"
 
 #include <string_view>
@@ -58,6 +60,11 @@ void run_workload(const Job& job) {
     }
     if constexpr (requires { typename Library::Poster; }) {
         offer("post", post_from_thread<Library>);
+    }
+    if constexpr (requires { typename Library::Echo; }) {
+        if (run_stream_workload<Library>(job)) {
+            return;
+        }
     }
 
     if (chosen == nullptr) {
