@@ -7,9 +7,11 @@ namespace evloom {
 using core::Engine;
 
 Loop::Loop(const evloom_backend& backend, const LoopOptions& options)
-    : engine_{new core::NativeEngine{backend, options}} {}
+    : engine_{new core::NativeEngine{*this, backend, options}} {}
 
-Loop::Loop(Loop&& other) noexcept : engine_{std::exchange(other.engine_, nullptr)} {}
+Loop::Loop(Loop&& other) noexcept : engine_{nullptr} {
+    *this = std::move(other);
+}
 
 Loop& Loop::operator=(Loop&& other) noexcept {
     if (this != &other) {
@@ -17,6 +19,9 @@ Loop& Loop::operator=(Loop&& other) noexcept {
             engine_->close();
         }
         engine_ = std::exchange(other.engine_, nullptr);
+        if (engine_ != nullptr) {
+            engine_->set_owner(*this);
+        }
     }
     return *this;
 }

@@ -12,14 +12,16 @@
 
 namespace evloom::core {
 
-NativeEngine::NativeEngine(const evloom_backend& backend, const LoopOptions& options)
+NativeEngine::NativeEngine(Loop& owner, const evloom_backend& backend, const LoopOptions& options)
     : Engine{backend, options, {Watcher::lowest_priority, Watcher::highest_priority}},
-      anchor_{new Anchor{this, waker()}}, offload_threads_{options.offload_threads} {}
+      owner_{&owner}, anchor_{new Anchor{this, waker()}},
+      offload_threads_{options.offload_threads} {}
 
 NativeEngine::~NativeEngine() = default;
 
 void NativeEngine::close() noexcept {
     assert_thread();
+    closing_ = true;
     close_to_other_threads();
     while (pending().pop()) {
     }

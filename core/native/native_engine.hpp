@@ -38,10 +38,15 @@ struct Anchor {
 /// The engine behind evloom::Loop.
 class EVLOOM_API NativeEngine : public Engine {
 public:
-    NativeEngine(const evloom_backend& backend, const LoopOptions& options);
+    NativeEngine(Loop& owner, const evloom_backend& backend, const LoopOptions& options);
+
+    /// The Loop object, wherever it has moved.
+    Loop& owner() const noexcept { return *owner_; }
+    void set_owner(Loop& owner) noexcept { owner_ = &owner; }
 
     /// Does what Loop's destructor promises, and retires.
     void close() noexcept;
+    bool closing() const noexcept { return closing_; }
 
     Anchor* share_anchor() const noexcept {
         anchor_->owners.fetch_add(1, std::memory_order_relaxed);
@@ -97,6 +102,8 @@ private:
     void close_to_other_threads() noexcept;
     void invoke_cleanup_watchers_safely() noexcept;
 
+    Loop* owner_;
+    bool closing_ = false;
     std::unique_ptr<Anchor, Anchor::Release> anchor_;
     std::shared_ptr<Inbox> inbox_;
     std::unique_ptr<WorkerPool> pool_;
