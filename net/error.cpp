@@ -25,6 +25,10 @@ public:
             return "No address to connect to";
         case Error::file_truncated:
             return "The file is shorter than the range to be sent";
+        case Error::end_of_data:
+            return "The peer has ended its data";
+        case Error::line_too_long:
+            return "A line is longer than the limit";
         }
         return "Unknown error";
     }

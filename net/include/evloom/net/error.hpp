@@ -20,6 +20,10 @@ enum class Error {
     no_address,
     /// A file ended before the segment that was made of it.
     file_truncated,
+    /// A task's read found that the peer has ended its data in good order.
+    end_of_data,
+    /// A task's read found no line end within its limit.
+    line_too_long,
 };
 
 EVLOOM_API const std::error_category& error_category() noexcept;
