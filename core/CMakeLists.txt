@@ -1,5 +1,9 @@
 # The engine and the native API. The loader folder links them into libevloom.
 add_library(evloom_core OBJECT
+  coro/awaitables.cpp
+  coro/fiber.cpp
+  coro/relay.cpp
+  coro/together.cpp
   engine/async_table.cpp
   engine/backend_instance.cpp
   engine/child_table.cpp

@@ -21,6 +21,7 @@ evloom_add_example(echo_demo Threads::Threads)
 if(EVLOOM_NET)
   evloom_add_example(chat_server evloom::net)
   evloom_add_example(tcp_proxy evloom::net)
+  evloom_add_example(echo_server evloom::net)
 endif()
 evloom_add_example(inside_poll)
 

@@ -5,6 +5,7 @@
 #include <evloom/async.hpp>
 #include <evloom/backends.hpp>
 #include <evloom/child.hpp>
+#include <evloom/coroutines.hpp>
 #include <evloom/embed.hpp>
 #include <evloom/io.hpp>
 #include <evloom/loop.hpp>

@@ -2,8 +2,10 @@
 
 // All of libevloom_net.
 
+#include <evloom/net/acceptor.hpp>
 #include <evloom/net/address.hpp>
 #include <evloom/net/buffer.hpp>
+#include <evloom/net/connection.hpp>
 #include <evloom/net/connector.hpp>
 #include <evloom/net/descriptor.hpp>
 #include <evloom/net/error.hpp>

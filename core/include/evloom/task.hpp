@@ -1,0 +1,69 @@
+#pragma once
+
+#include <evloom/detail/promise.hpp>
+
+#include <stdexcept>
+
+namespace evloom {
+
+/// The return type of a coroutine that gives a `T`.
+///
+/// It does nothing until it is awaited or spawned, either of which uses it up. Awaiting it gives
+/// what it returns, or throws what it throws. It runs on the loop of the task that awaits it.
+template <typename T>
+class [[nodiscard]] Task {
+    static_assert(!std::is_reference_v<T>, "a Task gives a value: return a pointer instead");
+
+public:
+    using promise_type = coro::Promise<T>;
+    using value_type = T;
+
+    Task() noexcept = default;
+    explicit Task(coro::Frame::Owner frame) noexcept : frame_{std::move(frame)} {}
+
+    /// It has yet to be awaited or spawned.
+    explicit operator bool() const noexcept { return frame_ != nullptr; }
+
+    auto operator co_await() { return Call{release()}; }
+
+    /// For evloom itself. Throws std::logic_error if the task is empty.
+    coro::Frame::Owner release() {
+        if (!frame_) {
+            throw std::logic_error{"evloom: the task is empty, or was awaited or spawned before"};
+        }
+        return std::move(frame_);
+    }
+
+private:
+    class Call : public std::suspend_always {
+    public:
+        explicit Call(coro::Frame::Owner callee) noexcept : callee_{std::move(callee)} {}
+        Call(Call&&) = delete;
+        ~Call() { end(); }
+
+        void await_suspend(Continuation task) noexcept {
+            caller_ = &task.frame();
+            caller_->call(std::move(callee_), ending_);
+        }
+
+        T await_resume() {
+            end();
+            return ending_.take();
+        }
+
+    private:
+        void end() noexcept {
+            if (caller_ != nullptr) {
+                std::exchange(caller_, nullptr)->callee.reset();
+            }
+        }
+
+        coro::Frame::Owner callee_;
+        coro::Frame* caller_ = nullptr;
+        coro::EndingOf<T> ending_;
+    };
+
+    coro::Frame::Owner frame_;
+};
+
+} // namespace evloom

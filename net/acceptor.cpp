@@ -1,0 +1,94 @@
+#include <evloom/net/acceptor.hpp>
+
+namespace evloom::net {
+
+/// Shared with the awaiters, which may outlast the Acceptor.
+struct Acceptor::State : std::enable_shared_from_this<State> {
+    template <typename Place, typename... Options>
+    State(Loop& loop, const StreamOptions& given, Place&& place, const Options&... how)
+        : options{given} {
+        const auto on_accept = [this](Descriptor socket, const Address&) {
+            hand_over(std::move(socket));
+        };
+        listener.emplace(loop, std::forward<Place>(place), on_accept, how...).pause();
+    }
+
+    // Pausing comes last, because a task that accepts again at once is to get the next connection
+    // in the same iteration.
+    void hand_over(Descriptor socket) {
+        const std::shared_ptr<State> hold = shared_from_this();
+        auto& wait = static_cast<AcceptSocket&>(*waiters.first());
+        wait.socket_ = std::move(socket);
+        wait.leave().resume();
+        pause_if_unwanted();
+    }
+
+    void pause_if_unwanted() noexcept {
+        if (listener && waiters.empty()) {
+            listener->pause();
+        }
+    }
+
+    StreamOptions options;
+    std::optional<Listener> listener;
+    coro::WaitQueue waiters;
+};
+
+Acceptor::Acceptor(Loop& loop, const Address& address, const AcceptOptions& options)
+    : state_{std::make_shared<State>(loop, options.stream, address, options.listen)} {}
+
+Acceptor::Acceptor(Loop& loop, Descriptor socket, const StreamOptions& options)
+    : state_{std::make_shared<State>(loop, options, std::move(socket))} {}
+
+void Acceptor::on_error(Handler<std::error_code> handler) noexcept {
+    if (state_ && state_->listener) {
+        state_->listener->on_error(std::move(handler));
+    }
+}
+
+void Acceptor::close() noexcept {
+    if (const std::shared_ptr<State> state = std::move(state_)) {
+        state->waiters.resume_all_later();
+        state->listener.reset();
+    }
+}
+
+Address Acceptor::address() const noexcept {
+    return state_ && state_->listener ? state_->listener->address() : Address{};
+}
+
+Acceptor::AcceptSocket::~AcceptSocket() {
+    if (queued()) {
+        leave();
+        state_->pause_if_unwanted();
+    }
+}
+
+bool Acceptor::AcceptSocket::await_ready() const noexcept {
+    return !state_ || !state_->listener;
+}
+
+void Acceptor::AcceptSocket::await_suspend(Continuation task) {
+    accepting_ = task;
+    if (state_->listener) {
+        state_->listener->resume();
+    }
+    state_->waiters.push(*this, task);
+}
+
+Result<Descriptor> Acceptor::AcceptSocket::await_resume() noexcept {
+    if (!socket_) {
+        return std::make_error_code(std::errc::operation_canceled);
+    }
+    return std::move(socket_);
+}
+
+Result<Connection> Acceptor::AcceptSocket::take_connection() {
+    Result<Descriptor> socket = await_resume();
+    if (!socket) {
+        return socket.error();
+    }
+    return Connection{Stream{accepting_.loop(), std::move(*socket), state_->options}};
+}
+
+} // namespace evloom::net

@@ -1,0 +1,251 @@
+#include <evloom/net/connection.hpp>
+
+#include <evloom/awaitables.hpp>
+
+namespace evloom::net {
+
+/// Shared with the awaiters, which may outlast the Connection.
+struct Connection::State : std::enable_shared_from_this<State> {
+    explicit State(Stream given) : stream{std::move(given)} {}
+
+    Wait* first_that_is_over() {
+        for (coro::Waiter* waiter = waiters.first(); waiter != nullptr;
+             waiter = waiters.after(*waiter)) {
+            if (auto* wait = static_cast<Wait*>(waiter); wait->over()) {
+                return wait;
+            }
+        }
+        return nullptr;
+    }
+
+    // A task may do anything to the queue, so each search starts afresh.
+    void resume_waiters() {
+        std::shared_ptr<State> hold;
+        while (Wait* wait = first_that_is_over()) {
+            const Continuation task = wait->leave();
+            if (waiters.empty()) {
+                task.resume();
+                return;
+            }
+            hold = shared_from_this();
+            task.resume();
+        }
+    }
+
+    /// Empty once the Connection is gone.
+    Stream stream;
+    coro::WaitQueue waiters;
+    /// The stream has called on_close.
+    bool finished = false;
+};
+
+Connection::Connection(Stream stream) {
+    if (!stream) {
+        throw std::invalid_argument{"evloom: a connection needs a stream"};
+    }
+    state_ = std::make_shared<State>(std::move(stream));
+    State& state = *state_;
+    if (StreamOptions options = state.stream.options(); std::exchange(options.read_low, 1) != 1) {
+        state.stream.set_options(options);
+    }
+    const Handler<> resume{[&state] { state.resume_waiters(); }};
+    state.stream.on_connect(resume);
+    state.stream.on_drain(resume);
+    state.stream.on_end(resume);
+    state.stream.on_data([&state](Buffer&) { state.resume_waiters(); });
+    state.stream.on_timeout({});
+    state.stream.on_close([&state](std::error_code) {
+        state.finished = true;
+        state.resume_waiters();
+    });
+}
+
+Connection::~Connection() {
+    if (state_) {
+        state_->waiters.resume_all_later();
+        state_->stream = {};
+    }
+}
+
+const std::shared_ptr<Connection::State>& Connection::state() const {
+    if (!state_) {
+        throw std::logic_error{"evloom: the connection is empty"};
+    }
+    return state_;
+}
+
+Stream& Connection::stream() const {
+    return state()->stream;
+}
+
+void Connection::shutdown() {
+    stream().shutdown();
+}
+
+void Connection::abort() {
+    state()->waiters.resume_all_later();
+    stream().abort();
+}
+
+namespace {
+
+bool closed(const Stream& stream) noexcept {
+    return !stream || stream.state() == Stream::State::closed;
+}
+
+std::size_t arrived(const Stream& stream) noexcept {
+    return stream ? stream.input().size() : 0;
+}
+
+std::error_code cancelled() noexcept {
+    return std::make_error_code(std::errc::operation_canceled);
+}
+
+} // namespace
+
+Connection::Wait::Wait(const Connection& connection) : state_{connection.state()} {}
+
+void Connection::Wait::await_suspend(Continuation task) noexcept {
+    state_->waiters.push(*this, task);
+}
+
+Stream& Connection::Wait::stream() const noexcept {
+    return state_->stream;
+}
+
+std::error_code Connection::Wait::input_error() const noexcept {
+    if (stream() && stream().input_ended()) {
+        return Error::end_of_data;
+    }
+    // A stream that has failed may still find input until it is closed.
+    if (!closed(stream())) {
+        return {};
+    }
+    return stream() && stream().error() ? stream().error() : cancelled();
+}
+
+std::error_code Connection::Wait::failure() const noexcept {
+    if (stream() && stream().error()) {
+        return stream().error();
+    }
+    return closed(stream()) && !state_->finished ? cancelled() : std::error_code{};
+}
+
+void Connection::Wait::make_room(std::size_t size) const noexcept {
+    if (stream().options().read_high < size) {
+        StreamOptions options = stream().options();
+        options.read_high = size;
+        stream().set_options(options);
+    }
+}
+
+bool Connection::Established::over() {
+    return closed(stream()) || stream().state() == Stream::State::open;
+}
+
+bool Connection::Read::over() {
+    return most_ == 0 || arrived(stream()) > 0 || input_error();
+}
+
+Result<std::size_t> Connection::Read::await_resume() {
+    if (arrived(stream()) == 0) {
+        return most_ == 0 ? Result<std::size_t>{0} : input_error();
+    }
+    Buffer& input = stream().input();
+    return buffer_ != nullptr ? buffer_->splice(input, most_) : input.read({bytes_, most_});
+}
+
+bool Connection::ReadExactly::over() {
+    if (arrived(stream()) >= count_ || input_error()) {
+        return true;
+    }
+    make_room(count_);
+    return false;
+}
+
+Result<std::string> Connection::ReadExactly::await_resume() {
+    if (!stream() || arrived(stream()) < count_) {
+        return input_error();
+    }
+    return stream().input().read_string(count_);
+}
+
+// For an input without a line end. A CR just past the limit may be the start of one.
+bool Connection::ReadLine::too_long_so_far() const {
+    const Buffer& input = stream().input();
+    if (input.size() <= limit_) {
+        return false;
+    }
+    const bool may_follow = (end_ == LineEnd::crlf || end_ == LineEnd::lf_or_crlf) && !input_error();
+    return !may_follow || input.size() - limit_ > 1 || input.find("\r", limit_) == Buffer::npos;
+}
+
+bool Connection::ReadLine::over() {
+    if (input_error() || stream().input().find_line(end_) || too_long_so_far()) {
+        return true;
+    }
+    make_room(std::min(limit_, Buffer::npos - 2) + 2);
+    return false;
+}
+
+Result<std::string> Connection::ReadLine::await_resume() {
+    if (arrived(stream()) == 0) {
+        return input_error();
+    }
+    Buffer& input = stream().input();
+    const Buffer::Line line = input.find_line(end_).value_or(Buffer::Line{input.size(), 0});
+    if (line.length > limit_) {
+        return make_error_code(Error::line_too_long);
+    }
+    // After a failure, an unfinished line may have been cut off.
+    if (line.terminator_length == 0 && !stream().input_ended()) {
+        return input_error();
+    }
+    std::string text = input.read_string(line.length);
+    input.drain(line.terminator_length);
+    return text;
+}
+
+bool Connection::Write::await_ready() {
+    refused_ = !stream() || !stream().writable();
+    if (refused_) {
+        return true;
+    }
+    return (buffer_ != nullptr ? stream().write(*buffer_) : stream().write(bytes_)) || over();
+}
+
+bool Connection::Write::over() {
+    return closed(stream()) || stream().error() || !stream().congested();
+}
+
+Result<> Connection::Write::await_resume() const noexcept {
+    const std::error_code error = failure();
+    return refused_ && !error ? std::make_error_code(std::errc::broken_pipe) : error;
+}
+
+bool Connection::Close::await_ready() {
+    if (stream()) {
+        stream().close();
+    }
+    return over();
+}
+
+bool Connection::Close::over() {
+    return closed(stream());
+}
+
+Task<Result<Connection>> connect(std::unique_ptr<Transport> transport, StreamOptions options) {
+    Loop& loop = co_await current_loop();
+    Connection connection{Stream{loop, std::move(transport), options}};
+    if (const Result<> established = co_await connection.established(); !established) {
+        co_return established.error();
+    }
+    co_return connection;
+}
+
+Task<Result<Connection>> connect(Address address, StreamOptions options) {
+    Loop& loop = co_await current_loop();
+    co_return co_await connect(connect(loop, address), options);
+}
+
+} // namespace evloom::net
