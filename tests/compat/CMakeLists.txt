@@ -7,14 +7,15 @@ if(NOT LIBEV_INCLUDE_DIR OR NOT LIBEV_LIBRARY)
   return()
 endif()
 
-# Programs named *_stock are built against libev, and *_ours against the drop-in.
+# Programs named *_stock are built against libev, and *_ours against the drop-in. They are linked as
+# C++, since the drop-in needs that part of a sanitizer's runtime.
 add_library(stock_libev SHARED IMPORTED GLOBAL)
 set_target_properties(stock_libev PROPERTIES IMPORTED_LOCATION ${LIBEV_LIBRARY}
                       INTERFACE_INCLUDE_DIRECTORIES ${LIBEV_INCLUDE_DIR})
 function(add_libev_programs name)
   foreach(side stock ours)
     add_executable(${name}_${side} ${ARGN})
-    set_target_properties(${name}_${side} PROPERTIES C_EXTENSIONS OFF)
+    set_target_properties(${name}_${side} PROPERTIES C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
     target_compile_definitions(${name}_${side} PRIVATE _DEFAULT_SOURCE)
     # libev's own macros break the aliasing rules.
     target_compile_options(${name}_${side} PRIVATE -fno-strict-aliasing)

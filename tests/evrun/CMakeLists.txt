@@ -6,6 +6,8 @@ endif()
 cmake_path(GET LIBEV_LIBRARY PARENT_PATH stock_folder)
 foreach(program evrun_guest evrun_guest_with_rpath)
   add_executable(${program} guest.c)
+  # The drop-in needs the C++ part of a sanitizer's runtime.
+  set_target_properties(${program} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${program} PRIVATE stock_libev)
 endforeach()
 target_link_options(evrun_guest_with_rpath PRIVATE LINKER:--disable-new-dtags,-rpath,${stock_folder})

@@ -124,7 +124,7 @@ TEST(Evrun, WorksInAnInstalledTreeThatWasMoved) {
     EXPECT_EQ(::access((tree + "/share/man/man1/evrun.1").c_str(), R_OK), 0);
 
     const Outcome outcome = run_program({{tree + "/" EVLOOM_BINDIR "/evrun", "--backend=poll", "sh",
-                                          "-c", "\"$0\"; ldd \"$0\"", EVLOOM_GUEST}});
+                                          "-c", R"("$0"; ldd "$0")", EVLOOM_GUEST}});
     EXPECT_TRUE(outcome.out.starts_with("2\t")) << outcome;
     EXPECT_NE(outcome.out.find("libev.so.4 => " + tree), std::string::npos) << outcome;
     EXPECT_EQ(outcome.out.find(EVLOOM_BUILD_DIR), std::string::npos) << outcome;
