@@ -3,6 +3,14 @@ if(EVLOOM_LINK_PLUGINS)
   cmake_language(DEFER CALL include ${PROJECT_SOURCE_DIR}/cmake/LinkPlugins.cmake)
 endif()
 
+# All that a plugin needs of evloom is backend.h. It links no library.
+add_library(evloom_backend INTERFACE)
+add_library(evloom::backend ALIAS evloom_backend)
+set_target_properties(evloom_backend PROPERTIES EXPORT_NAME backend)
+target_include_directories(evloom_backend INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+install(TARGETS evloom_backend EXPORT evloom)
+
 # evloom_add_plugin(<name> SOURCES <file>... [LIBRARIES <library>...] [DIRECTORY <folder>])
 #
 # Builds <name>.so as the target evloom_<name>. Without DIRECTORY it is one of evloom's own
@@ -14,6 +22,8 @@ function(evloom_add_plugin name)
   add_library(${target} MODULE ${arg_SOURCES})
   target_include_directories(${target} PRIVATE ${plugins} ${plugins}/../core/include)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
+  # Without this, macOS's select refuses descriptors from FD_SETSIZE up.
+  target_compile_definitions(${target} PRIVATE $<$<PLATFORM_ID:Darwin>:_DARWIN_UNLIMITED_SELECT>)
   evloom_limit_exports(${target} ${plugins}/exports.map)
   if(NOT arg_DIRECTORY)
     set(arg_DIRECTORY ${EVLOOM_PLUGIN_DIR})
@@ -30,8 +40,6 @@ check_cxx_symbol_exists(ppoll poll.h EVLOOM_HAVE_PPOLL)
 target_compile_definitions(evloom_poll PRIVATE EVLOOM_HAVE_PPOLL=$<BOOL:${EVLOOM_HAVE_PPOLL}>)
 
 evloom_add_plugin(select SOURCES select/select.cpp)
-# Without this, macOS refuses descriptors from FD_SETSIZE up.
-target_compile_definitions(evloom_select PRIVATE $<$<PLATFORM_ID:Darwin>:_DARWIN_UNLIMITED_SELECT>)
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   evloom_add_plugin(epoll SOURCES epoll/epoll.cpp)
@@ -43,4 +51,17 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
     message(STATUS "evloom: the io_uring backend is not built; it needs liburing 2.3 or later "
                    "(liburing-dev on Debian)")
   endif()
+
+  pkg_check_modules(libkqueue QUIET IMPORTED_TARGET libkqueue)
+  if(libkqueue_FOUND)
+    evloom_add_plugin(kqueue SOURCES kqueue/kqueue.cpp LIBRARIES PkgConfig::libkqueue)
+    # libkqueue runs a thread, whose code must stay mapped whoever closes the plugin.
+    target_link_options(evloom_kqueue PRIVATE LINKER:-z,nodelete)
+  else()
+    message(STATUS "evloom: the kqueue backend is not built; on Linux it needs libkqueue")
+  endif()
+elseif(APPLE OR CMAKE_SYSTEM_NAME MATCHES "BSD|DragonFly")
+  evloom_add_plugin(kqueue SOURCES kqueue/kqueue.cpp)
+  target_compile_definitions(evloom_kqueue PRIVATE
+    $<$<PLATFORM_ID:Darwin>:EVLOOM_KQUEUE_MISSES_FIFO_CLOSE>)
 endif()

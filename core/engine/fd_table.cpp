@@ -167,9 +167,11 @@ void FdTable::probe(std::span<const int> fds, bool free_changes) noexcept {
 
 void FdTable::take_probe_result(int fd, int result) noexcept {
     Entry& entry = entries_[fd];
-    if ((result & EVLOOM_BAD_FD) != 0) {
+    // macOS's poll calls terminals and other devices invalid. They are left to the backend.
+    const bool invalid = (result & EVLOOM_BAD_FD) != 0;
+    if (invalid && !is_open(fd)) {
         evict(fd, EBADF);
-    } else if (result == 0) {
+    } else if (invalid || result == 0) {
         entry.probe_pause = pause_after_miss;
         entry.always_ready = false;
     } else {

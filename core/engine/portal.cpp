@@ -46,7 +46,7 @@ bool Portal::arm(Nanos now, Nanos timeout) noexcept {
     const bool disarm = timeout == never;
     timeout = std::min(timeout, day);
     const Nanos deadline = disarm ? never : plus(now, timeout);
-    if (deadline != armed_for_) {
+    if (deadline != armed_for_ || instance_.has_trait(EVLOOM_STAYS_READABLE)) {
         if (instance_.arm(disarm ? -1 : timeout) < 0) {
             return false;
         }
