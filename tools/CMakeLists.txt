@@ -1,2 +1,3 @@
+add_subdirectory(contract)
 add_subdirectory(evinfo)
 add_subdirectory(evrun)

@@ -1,6 +1,8 @@
+#include "tools/evinfo/bench.hpp"
 #include "tools/evinfo/options.hpp"
 #include "tools/evinfo/output.hpp"
 #include "tools/evinfo/survey.hpp"
+#include "tools/evinfo/verify.hpp"
 
 #include <evloom/version.hpp>
 
@@ -13,7 +15,7 @@ namespace {
 constexpr int exit_misuse = 2;
 
 int report(const Options& options) {
-    const Survey survey = take_survey(options.wishes);
+    const Survey survey = take_survey(options.wishes, options.time_limit);
     (options.json ? print_json : print_text)(std::cout, survey);
     if (survey.report.error) {
         std::cerr << "evinfo: " << survey.report.message << '\n';
@@ -26,6 +28,10 @@ int act(const Options& options) {
     switch (options.action) {
     case Options::Action::report:
         return report(options);
+    case Options::Action::verify:
+        return verify(std::cout, options) ? EXIT_SUCCESS : EXIT_FAILURE;
+    case Options::Action::bench:
+        return bench(std::cout, options) ? EXIT_SUCCESS : EXIT_FAILURE;
     case Options::Action::help:
         print_help(std::cout);
         break;

@@ -44,6 +44,11 @@ po::options_description describe_options() {
     add("plugin-path,p", po::value<Texts>()->value_name("FOLDERS"),
         "search these folders, separated by colons, before EVLOOM_PLUGIN_PATH");
     add("json,j", "print the report as JSON");
+    add("verify", po::value<std::string>()->value_name("NAME"),
+        "check that this backend keeps the plugin contract on this machine");
+    add("bench", "compare the speed of the usable backends, or of those in --backend");
+    add("time-limit", po::value<int>()->value_name("SECONDS"),
+        "take a plugin to hang if one trial lasts this long; the default is 5");
     add("help,h", "print this help");
     add("version", "print the version");
     return options;
@@ -82,15 +87,50 @@ Texts items_of(const po::variable_value& option, char separator) {
     return items;
 }
 
+Options::Action action_in(const po::variables_map& values) {
+    if (values.contains("help")) {
+        return Options::Action::help;
+    }
+    if (values.contains("version")) {
+        return Options::Action::version;
+    }
+    for (const auto& [one, other] : std::initializer_list<std::pair<std::string, std::string>>{
+             {"verify", "bench"}, {"verify", "backend"}, {"verify", "json"}, {"bench", "json"}}) {
+        if (values.contains(one) && values.contains(other)) {
+            throw UsageError{"--" + one + " cannot be used with --" + other};
+        }
+    }
+    if (values.contains("verify")) {
+        return Options::Action::verify;
+    }
+    return values.contains("bench") ? Options::Action::bench : Options::Action::report;
+}
+
+std::string one_name(const std::string& text) {
+    const auto names = loader::split(text, ',');
+    if (names.size() != 1 || names.front().starts_with('-')) {
+        throw UsageError{"--verify takes the name of one backend, not \"" + text + "\""};
+    }
+    return std::string{names.front()};
+}
+
+std::chrono::seconds time_limit_of(int seconds) {
+    if (seconds < 1 || seconds > 3600) {
+        throw UsageError{"--time-limit must be from 1 to 3600 seconds"};
+    }
+    return std::chrono::seconds{seconds};
+}
+
 } // namespace
 
 Options parse_options(int argc, const char* const* argv) {
     const po::variables_map values = read_command_line(argc, argv);
-    Options options{.json = values.contains("json")};
-    if (values.contains("help")) {
-        options.action = Options::Action::help;
-    } else if (values.contains("version")) {
-        options.action = Options::Action::version;
+    Options options{.action = action_in(values), .json = values.contains("json")};
+    if (options.action == Options::Action::verify) {
+        options.wishes.backend = one_name(values["verify"].as<std::string>());
+    }
+    if (values.contains("time-limit")) {
+        options.time_limit = time_limit_of(values["time-limit"].as<int>());
     }
     for (const std::string& name : items_of(values["backend"], ',')) {
         options.wishes.backend.append(options.wishes.backend.empty() ? "" : ",").append(name);
@@ -108,7 +148,9 @@ void print_help(std::ostream& out) {
     out << "Usage: evinfo [OPTION]...\n"
            "Tries every evloom backend, and shows which one a program would get and why.\n\n"
         << describe_options()
-        << "\nExit status: 0 if a backend is chosen, 1 if none is, 2 for a wrong command line.\n";
+        << "\nExit status: 0 if a backend is chosen, 1 if none is or if a check or a benchmark "
+           "fails,\n"
+           "2 for a wrong command line.\n";
 }
 
 } // namespace evloom::evinfo

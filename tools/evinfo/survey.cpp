@@ -4,14 +4,12 @@
 #include "loader/discovery.hpp"
 #include "loader/environment.hpp"
 #include "loader/probe.hpp"
-#include "tools/evinfo/isolation.hpp"
+#include "tools/contract/isolation.hpp"
 
 #include <algorithm>
 
 namespace evloom::evinfo {
 namespace {
-
-constexpr std::chrono::seconds probe_time_limit{5};
 
 Variable read_variable(const char* name, bool overridden) {
     const std::string_view value = loader::trusted_variable(name);
@@ -23,7 +21,26 @@ Variable read_variable(const char* name, bool overridden) {
 
 } // namespace
 
-Survey take_survey(const Wishes& wishes) {
+BackendReport load_plugins(const Wishes& wishes, std::chrono::seconds time_limit) {
+    const auto load = [&] {
+        return loader::discover(wishes.plugin_path, loader::Loading::everything);
+    };
+    const auto rehearsal = [&]() -> std::optional<loader::Failure> {
+        try {
+            load();
+        } catch (const std::exception&) {
+            // It is thrown again below.
+        }
+        return std::nullopt;
+    };
+    if (const auto failure = contract::run_isolated(rehearsal, time_limit)) {
+        throw std::runtime_error{"a plugin on the search path cannot be loaded: " +
+                                 failure->reason};
+    }
+    return load();
+}
+
+Survey take_survey(const Wishes& wishes, std::chrono::seconds time_limit) {
     loader::Request request = loader::request_for(wishes);
     const bool has_own_list = !wishes.backend.empty();
     if (has_own_list) {
@@ -31,14 +48,13 @@ Survey take_survey(const Wishes& wishes) {
     }
 
     // The first selection tells which plugins are shadowed, and need no trial.
-    BackendReport report =
-        loader::select(loader::discover(wishes.plugin_path, loader::Loading::everything), request);
+    BackendReport report = loader::select(load_plugins(wishes, time_limit), request);
     for (Candidate& candidate : report.candidates) {
         if (!is_usable(candidate)) {
             continue;
         }
         const auto trial = [&] { return loader::probe(*candidate.table); };
-        if (auto failure = run_isolated(trial, probe_time_limit)) {
+        if (auto failure = contract::run_isolated(trial, time_limit)) {
             loader::mark_unusable(candidate, std::move(*failure));
         }
     }

@@ -24,8 +24,12 @@ struct Survey {
     Capabilities required;
 };
 
+/// Loads every plugin, and tries none. A child does so first: if loading crashes or hangs there,
+/// this throws std::runtime_error.
+BackendReport load_plugins(const Wishes& wishes, std::chrono::seconds time_limit);
+
 /// Loads and tries every backend, wished for or not, and then selects one.
-Survey take_survey(const Wishes& wishes);
+Survey take_survey(const Wishes& wishes, std::chrono::seconds time_limit);
 
 /// Whether a candidate of a survey works here and can be asked for by name.
 bool is_usable(const Candidate& candidate) noexcept;
