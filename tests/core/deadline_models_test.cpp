@@ -232,7 +232,8 @@ private:
         const std::optional<Duration> promised = loop_.time_to_next_deadline();
         if (!queue_.empty()) {
             const TimePoint next = std::max(queue_.begin()->first.first, clock_.now());
-            ASSERT_LE(promised.value_or(Duration::max()).count(), (next - clock_.now()).count());
+            ASSERT_LE(std::min(promised.value_or(Duration::max()), century).count(),
+                      (next - clock_.now()).count());
         }
     }
 

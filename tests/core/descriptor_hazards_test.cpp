@@ -85,6 +85,12 @@ TEST_P(ClosedFdTest, ClosingWhileWatchedAndKeptReadyByADupEndsInAnError) {
     loop.run_nowait();
     watched.reset();
     put(sockets.far);
+    if (GetParam().name == "kqueue") {
+        // Closing has removed the registration, so the duplicate keeps nothing ready.
+        EXPECT_TRUE(sleeps(loop));
+        EXPECT_FALSE(io.called());
+        return;
+    }
     ASSERT_TRUE(run_until(loop, [&] { return !io->active() || loop.iteration() > 600; }));
     const Calls calls = io.take();
     ASSERT_FALSE(calls.empty());
