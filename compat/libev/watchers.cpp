@@ -4,6 +4,10 @@
 #include "compat/libev/loop.hpp"
 #include "compat/libev/seconds.hpp"
 
+#include <atomic>
+#include <bit>
+#include <type_traits>
+
 #include <pthread.h>
 
 using namespace evloom;
@@ -56,8 +60,11 @@ void stop_phase(ev_loop* loop, WatcherKind kind, void* watcher) noexcept {
     }
 }
 
+// Where sig_atomic_t is a long, as on FreeBSD, the engine gets its less significant half.
 int& sent_flag(ev_async& watcher) noexcept {
-    return const_cast<int&>(watcher.sent);
+    constexpr std::size_t last = std::is_same_v<sig_atomic_t, int> ? 0 : 1;
+    auto* const parts = reinterpret_cast<int*>(const_cast<sig_atomic_t*>(&watcher.sent));
+    return parts[std::endian::native == std::endian::big ? last : 0];
 }
 
 // An ev_embed need not have a callback, so the engine is given a private part of it instead.
@@ -246,7 +253,10 @@ void ev_embed_sweep(ev_loop*, ev_embed* w) {
 }
 
 void ev_async_start(ev_loop* loop, ev_async* w) {
-    loop->start(head_of(w), 0, [&] { loop->start_async(head_of(w), sent_flag(*w)); });
+    loop->start(head_of(w), 0, [&] {
+        std::atomic_ref{const_cast<sig_atomic_t&>(w->sent)}.store(0, std::memory_order_relaxed);
+        loop->start_async(head_of(w), sent_flag(*w));
+    });
 }
 
 void ev_async_stop(ev_loop* loop, ev_async* w) {
