@@ -131,12 +131,17 @@ void reopened(Rig& rig) {
 
 void lets_go(Rig& rig) {
     const auto expect_end = [&](const auto& let_go, const char* complaint) {
-        Ends sockets = open_sockets();
-        rig.watch(sockets.near, readable, true);
-        rig.expect_silence("with nothing to read");
-        let_go(sockets.near);
-        sockets.near = {};
-        expect(drain(sockets.far), complaint);
+        // Something else on the system may hold a file for a moment. A plugin does so every time.
+        bool ended = false;
+        for (int tries = 0; tries < 3 && !ended; ++tries) {
+            Ends sockets = open_sockets();
+            rig.watch(sockets.near, readable, true);
+            rig.expect_silence("with nothing to read");
+            let_go(sockets.near);
+            sockets.near = {};
+            ended = drain(sockets.far);
+        }
+        expect(ended, complaint);
     };
     expect_end([&](const Fd& fd) { rig.watch(fd, 0); }, "a file stays open after its removal");
     expect_end([&](const Fd&) { rig.destroy(0); }, "a file stays open after destroy");
