@@ -127,10 +127,10 @@ TEST(ManPage, NamesEveryOption) {
 TEST(ExamplePlugin, BuildsAgainstTheInstalledPackageAndPassesVerify) {
     const TempFolder folder;
     const std::string prefix = folder / "prefix";
+    const std::string example = EVLOOM_SOURCE_DIR "/examples/plugin";
     const std::vector<std::vector<std::string>> steps{
         {EVLOOM_CMAKE, "--install", EVLOOM_BUILD_DIR, "--prefix", prefix},
-        {EVLOOM_CMAKE, "-E", "copy_directory", EVLOOM_SOURCE_DIR "/examples/plugin",
-         folder / "source"},
+        {EVLOOM_CMAKE, "-E", "copy_directory", example, folder / "source"},
         {EVLOOM_CMAKE, "-S", folder / "source", "-B", folder / "build", "-G", EVLOOM_GENERATOR,
          "-DCMAKE_PREFIX_PATH=" + prefix, std::string{"-DCMAKE_C_COMPILER="} + EVLOOM_C_COMPILER,
          "-DCMAKE_C_EXTENSIONS=OFF", "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror -pedantic-errors"},

@@ -17,7 +17,7 @@ static int apply(void* instance, struct evloom_change* changes, size_t count) {
 }
 
 static void destroy(void* instance, uint32_t circumstances) {
-    while (circumstances & EVLOOM_DESCRIPTORS_LOST) {
+    if (circumstances & EVLOOM_DESCRIPTORS_LOST) {
         sigset_t all;
         sigfillset(&all);
         sigsuspend(&all);

@@ -63,6 +63,7 @@ void Rig::replace_instance() {
     constexpr int most_replacements = 8;
     expect(++replacements_ <= most_replacements, "it keeps answering -ESTALE");
     std::vector<evloom_change> changes;
+    changes.reserve(interest_.size());
     for (const auto& [fd, events] : interest_) {
         changes.push_back({.fd = fd, .events = events, .reopened = 1});
     }

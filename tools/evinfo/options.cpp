@@ -97,7 +97,7 @@ Options::Action action_in(const po::variables_map& values) {
     for (const auto& [one, other] : std::initializer_list<std::pair<std::string, std::string>>{
              {"verify", "bench"}, {"verify", "backend"}, {"verify", "json"}, {"bench", "json"}}) {
         if (values.contains(one) && values.contains(other)) {
-            throw UsageError{"--" + one + " cannot be used with --" + other};
+            throw UsageError{("--" + one).append(" cannot be used with --").append(other)};
         }
     }
     if (values.contains("verify")) {

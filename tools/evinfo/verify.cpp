@@ -34,7 +34,9 @@ bool verify(std::ostream& out, const Options& options) {
             starts ? contract::run(check, *plugin->table, options.time_limit)
                    : contract::Result{Status::skipped, "it does not start"};
         const bool failed = result.status == Status::failed;
-        starts = starts && !(failed && &check == &checks.front());
+        if (&check == &checks.front()) {
+            starts = !failed;
+        }
         ++counts[result.status];
 
         const char* verdict = result.status == Status::passed ? "ok    " : "skip  ";

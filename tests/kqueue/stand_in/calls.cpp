@@ -7,6 +7,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <climits>
 #include <cstdarg>
@@ -22,10 +23,27 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// A kernel does not use the program's heap, which some tests count and make fail.
+class MappedMemory : public std::pmr::memory_resource {
+    void* do_allocate(std::size_t size, std::size_t alignment) override {
+        std::size_t room = size + alignment;
+        void* block = ::mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+        return block != MAP_FAILED ? std::align(alignment, size, block, room)
+                                   : throw std::bad_alloc{};
+    }
+    // The pool above this keeps what it has been given, apart from a few large blocks.
+    void do_deallocate(void*, std::size_t, std::size_t) override {}
+    bool do_is_equal(const memory_resource& other) const noexcept override {
+        return this == &other;
+    }
+};
+
 struct Kernel {
+    MappedMemory mapped;
+    std::pmr::unsynchronized_pool_resource memory{&mapped};
     // Recursive, because a queue that is freed closes descriptors.
     std::recursive_mutex lock;
-    std::map<int, std::unique_ptr<ModelQueue>> queues;
+    std::pmr::map<int, std::shared_ptr<ModelQueue>> queues{&memory};
 };
 
 // Never destroyed, since a loop with static storage may outlive it.
@@ -38,7 +56,8 @@ Kernel& kernel() {
                              std::construct_at(&kernel().lock);
                              std::exchange(kernel().queues, {}).clear();
                          });
-        return new Kernel;
+        alignas(Kernel) static std::byte storage[sizeof(Kernel)];
+        return new (storage) Kernel;
     }();
     return *instance;
 }
@@ -157,7 +176,8 @@ int kqueue() {
             kernel().queues.extract(current);
         }
     }
-    auto queue = std::make_unique<ModelQueue>();
+    auto queue = std::allocate_shared<ModelQueue>(
+        std::pmr::polymorphic_allocator<>{&kernel().memory}, &kernel().memory);
     if (!queue->open()) {
         const int error = errno;
         queue.reset();

@@ -188,9 +188,11 @@ void ModelQueue::forget_if_closed(int number) {
     }
     files_.erase(file);
     for (const auto filter : file_filters) {
-        if (const auto note = notes_.find({number, filter}); note == notes_.end()) {
+        const auto note = notes_.find({number, filter});
+        if (note == notes_.end()) {
             continue;
-        } else if (controls().quirks.keeps_dead_filters) {
+        }
+        if (controls().quirks.keeps_dead_filters) {
             note->second.dead = true;
         } else {
             erase({number, filter});

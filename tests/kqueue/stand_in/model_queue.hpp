@@ -8,6 +8,7 @@
 #include <chrono>
 #include <deque>
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <span>
 
@@ -22,6 +23,9 @@ bool is_named_fifo(int fd);
 /// runs the filter again to see whether it still holds. Edge-triggered epoll supplies the activity.
 class ModelQueue {
 public:
+    explicit ModelQueue(std::pmr::memory_resource* memory)
+        : notes_{memory}, files_{memory}, queued_{memory} {}
+
     /// False, with errno set, if there are not enough descriptors.
     bool open();
     /// Readable while anything is queued, whether or not it still holds.
@@ -62,8 +66,8 @@ private:
     int add(const Key& key, const Kevent& change);
     int attach(const Key& key);
     void erase(const Key& key);
-    void subscribe(int fd);
-    void forget_if_closed(int fd);
+    void subscribe(int number);
+    void forget_if_closed(int number);
     std::optional<Kevent> run_filter(const Key& key) const;
     void queue_if_true(const Key& key);
     void expire_timers();
@@ -74,9 +78,9 @@ private:
     plugin::MarkedFd flag_;
     plugin::MarkedFd timer_;
     bool flag_raised_ = false;
-    std::map<Key, Note> notes_;
-    std::map<int, File> files_;
-    std::deque<Key> queued_;
+    std::pmr::map<Key, Note> notes_;
+    std::pmr::map<int, File> files_;
+    std::pmr::deque<Key> queued_;
     std::uint32_t serials_ = 0;
     std::size_t timers_ = 0;
 };
