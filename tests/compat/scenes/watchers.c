@@ -343,7 +343,7 @@ static void sweep(EV_P_ ev_embed* embed, int revents) {
 
 void scene_embedding(EV_P) {
     struct ev_loop* inner = ev_loop_new(ev_embeddable_backends() & ev_recommended_backends());
-    SHOW(ev_backend(inner));
+    SHOW((ev_backend(inner) & ev_embeddable_backends()) != 0);
     int ends[2];
     make_sockets(ends);
     ev_io io;
