@@ -126,7 +126,7 @@ public:
 
 private:
     friend class TlsServer;
-    class Session;
+    class __attribute__((visibility("hidden"))) Session;
 
     void transport_ready(Events ready) override;
 

@@ -1,0 +1,109 @@
+#include "net/tls/context.hpp"
+
+#include "net/tls/error.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include <sys/stat.h>
+
+namespace evloom::net::tls {
+namespace {
+
+struct Password {
+    const std::string& text;
+    bool asked = false;
+};
+
+int give_password(char* buffer, int size, int, void* data) {
+    auto* password = static_cast<Password*>(data);
+    if (password == nullptr) {
+        return -1;
+    }
+    password->asked = true;
+    return static_cast<int>(password->text.copy(buffer, static_cast<std::size_t>(size)));
+}
+
+} // namespace
+
+Owned<SSL_CTX> make_context(const SSL_METHOD* method, TlsVersion minimum) {
+    Owned<SSL_CTX> context{SSL_CTX_new(method)};
+    check(context != nullptr, "make a TLS context");
+    // The system's OpenSSL configuration may be stricter than we are, but not more lenient.
+    const long version =
+        std::max<long>(minimum == TlsVersion::tls1_3 ? TLS1_3_VERSION : TLS1_2_VERSION,
+                       SSL_CTX_get_min_proto_version(context.get()));
+    check(SSL_CTX_set_min_proto_version(context.get(), version) == 1, "set the TLS version");
+    SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+    // Servers resume sessions from tickets, which cost them no memory.
+    SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_default_passwd_cb(context.get(), give_password);
+    return context;
+}
+
+Owned<SSL> make_ssl(SSL_CTX* context) {
+    Owned<SSL> ssl{SSL_new(context)};
+    check(ssl != nullptr, "make a TLS connection");
+    return ssl;
+}
+
+void load_identity(SSL_CTX* context, const TlsIdentity& identity) {
+    const std::string& certificate = identity.certificate_file;
+    if (certificate.empty()) {
+        throw std::invalid_argument{"evloom: a TLS identity needs a certificate file"};
+    }
+    check(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()) == 1,
+          "load a PEM certificate from " + certificate);
+    // A key of another type takes a place of its own in the context, and hides this certificate.
+    const X509* leaf = SSL_CTX_get0_certificate(context);
+
+    const std::string& key = identity.key_file.empty() ? certificate : identity.key_file;
+    Password password{identity.password};
+    SSL_CTX_set_default_passwd_cb_userdata(context, &password);
+    const bool loaded = SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1;
+    SSL_CTX_set_default_passwd_cb_userdata(context, nullptr);
+
+    const std::string mismatch = "use the key in " + key + ", which is not that of " + certificate;
+    check(loaded || ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_X509, mismatch);
+    check(loaded || !password.asked,
+          "decrypt the key in " + key +
+              (identity.password.empty() ? " without a password" : " with this password"));
+    check(loaded, "load a PEM private key from " + key);
+    check(X509_check_private_key(leaf, SSL_CTX_get0_privatekey(context)) == 1, mismatch);
+}
+
+void load_trust(SSL_CTX* context, const std::string& path) {
+    struct stat status {};
+    const bool folder = ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+    check((folder ? SSL_CTX_load_verify_dir : SSL_CTX_load_verify_file)(context, path.c_str()) == 1,
+          "load trusted PEM certificates from " + path);
+    // What the program names is trusted, whether it is a root or not.
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+}
+
+std::vector<unsigned char> encode_protocols(const std::vector<std::string>& names) {
+    std::vector<unsigned char> encoded;
+    for (const std::string& name : names) {
+        if (name.empty() || name.size() > 255) {
+            throw std::invalid_argument{"evloom: an ALPN protocol name has 1 to 255 bytes"};
+        }
+        encoded.push_back(static_cast<unsigned char>(name.size()));
+        encoded.insert(encoded.end(), name.begin(), name.end());
+    }
+    return encoded;
+}
+
+std::string normal_host(std::string_view name) {
+    constexpr std::string_view spaces = " \t\r\n";
+    name.remove_prefix(std::min(name.find_first_not_of(spaces), name.size()));
+    std::string host{name.substr(0, name.find_last_not_of(spaces) + 1)};
+    if (host.ends_with('.')) {
+        host.pop_back();
+    }
+    std::transform(host.begin(), host.end(), host.begin(), [](char letter) {
+        return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    });
+    return host;
+}
+
+} // namespace evloom::net::tls

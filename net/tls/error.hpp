@@ -1,0 +1,36 @@
+#pragma once
+
+// From OpenSSL's error queue to error codes and exceptions.
+
+#include <evloom/net/tls.hpp>
+
+#include <openssl/err.h>
+
+namespace evloom::net::tls {
+
+/// Empties the thread's error queue at both ends of its scope. What others left there would be
+/// taken for our failure, and ours for theirs.
+class CleanErrorQueue {
+public:
+    CleanErrorQueue() noexcept { clean(); }
+    CleanErrorQueue(const CleanErrorQueue&) = delete;
+    CleanErrorQueue& operator=(const CleanErrorQueue&) = delete;
+    ~CleanErrorQueue() { clean(); }
+
+private:
+    static void clean() noexcept {
+        if (ERR_peek_error() != 0) {
+            ERR_clear_error();
+        }
+    }
+};
+
+/// For an entry of the queue, or 0 if there is none.
+std::error_code error_of(unsigned long entry) noexcept;
+/// Why a connection failed, going by the queue, which is left as it is.
+std::error_code failure_of(const ssl_st* ssl) noexcept;
+
+/// Unless a call of OpenSSL's succeeded, throws std::system_error with the queue's first entry.
+void check(bool succeeded, std::string_view attempt);
+
+} // namespace evloom::net::tls

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "net/tls/wire.hpp"
+
+#include <evloom/timer.hpp>
+
+#include <array>
+
+namespace evloom::net {
+
+/// Drives an SSL object by the steps of a Transport, and works out what each of them waits for.
+class TlsTransport::Session {
+public:
+    Session(Loop& loop, TlsTransport& owner, SSL* ssl, Start start);
+
+    void want(Events events);
+    Outcome establish();
+    Outcome read(Buffer& into, std::size_t limit);
+    Outcome write(Buffer& from, std::size_t limit);
+    Outcome shutdown();
+    std::error_code renew_keys();
+
+    /// Does what the lower transport's readiness allows, and returns what to tell the client.
+    Events lower_ready(Events ready);
+    /// Passes on the result of one of the above, each of which may change what to wait for.
+    template <typename Result>
+    Result then_watch(Result result) {
+        watch();
+        return result;
+    }
+
+    bool established() const noexcept { return phase_ == Phase::open; }
+    SSL* ssl() const noexcept { return ssl_.get(); }
+    std::size_t unsent() const noexcept { return wire_.unsent(); }
+    std::span<const unsigned long> errors() const noexcept {
+        return {errors_.data(), error_count_};
+    }
+
+    bool truncation_allowed = false;
+
+private:
+    enum class Phase : std::uint8_t { connecting, handshaking, open };
+
+    template <typename Call>
+    bool call(Call function) noexcept;
+    void note_failure(int result) noexcept;
+    Outcome fail(std::error_code error, std::size_t bytes = 0) noexcept;
+
+    void receive();
+    Outcome handshake();
+    Outcome await_peer(std::size_t bytes);
+    Outcome encrypt(Buffer& from, std::size_t limit);
+    std::size_t decrypt(std::span<char> room) noexcept;
+    Outcome read_status(std::size_t bytes) const noexcept;
+    void release_idle_memory() noexcept;
+
+    bool peer_ended() const noexcept;
+    bool has_input() const noexcept;
+    /// The wanted steps that can progress without the lower transport.
+    Events ready_by_itself() const noexcept;
+    /// Asks the lower transport, and the loop, for what the client's wishes now take.
+    void watch();
+
+    Transport& lower_;
+    tls::Owned<SSL> ssl_;
+    tls::Wire wire_;
+    Timer reminder_;
+    /// Once it is set, every step fails.
+    std::error_code error_;
+    std::array<unsigned long, 4> errors_{};
+    std::uint8_t error_count_ = 0;
+    Events wanted_ = Events::none;
+    Events wanted_below_ = Events::none;
+    Phase phase_ = Phase::connecting;
+    /// OpenSSL has used up its input, or has only a part of a record.
+    bool starved_ = false;
+    /// A handshake keeps establish(), write() or shutdown() waiting for input.
+    bool write_needs_input_ = false;
+    bool in_call_ = false;
+};
+
+} // namespace evloom::net

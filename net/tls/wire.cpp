@@ -1,0 +1,115 @@
+#include "net/tls/wire.hpp"
+
+#include "net/tls/error.hpp"
+
+namespace evloom::net::tls {
+namespace {
+
+constexpr std::size_t read_size = 64 * 1024;
+/// Well above what writing leaves unsent, so that a peer is never choked just for being slow.
+constexpr std::size_t unsent_limit = 256 * 1024;
+
+} // namespace
+
+struct Wire::Method {
+    static Wire* wire_of(BIO* bio) noexcept { return static_cast<Wire*>(BIO_get_data(bio)); }
+
+    // The end of the data is not passed on: OpenSSL would take it as fatal for writing too.
+    static int read(BIO* bio, char* into, std::size_t size, std::size_t* count) noexcept {
+        Wire* wire = wire_of(bio);
+        BIO_clear_retry_flags(bio);
+        *count = wire == nullptr || wire->choked() ? 0 : wire->incoming_.read({into, size});
+        if (*count == 0 && wire != nullptr) {
+            BIO_set_retry_read(bio);
+        }
+        return *count > 0 ? 1 : 0;
+    }
+
+    static int write(BIO* bio, const char* bytes, std::size_t size, std::size_t* count) noexcept {
+        Wire* wire = wire_of(bio);
+        BIO_clear_retry_flags(bio);
+        if (wire == nullptr) {
+            return 0;
+        }
+        try {
+            if (!wire->send_error_) {
+                wire->outgoing_.append({bytes, size});
+            }
+        } catch (const std::bad_alloc&) {
+            ERR_raise(ERR_LIB_BIO, ERR_R_MALLOC_FAILURE);
+            return 0;
+        }
+        *count = size;
+        return 1;
+    }
+
+    static long control(BIO* bio, int command, long, void* argument) noexcept try {
+        const Wire* wire = wire_of(bio);
+        if (command == BIO_C_GET_FD) {
+            const int fd = wire != nullptr ? wire->lower_.fd() : -1;
+            if (argument != nullptr) {
+                *static_cast<int*>(argument) = fd;
+            }
+            return fd;
+        }
+        if (command == BIO_CTRL_FLUSH && wire != nullptr) {
+            wire->on_flush();
+            return 1;
+        }
+        return 0;
+    } catch (const std::exception&) {
+        return 0;
+    }
+
+    /// Never freed, since an SSL object with such a BIO may last until the process ends.
+    static const BIO_METHOD* table() {
+        static const BIO_METHOD* const methods = [] {
+            BIO_METHOD* made = BIO_meth_new(BIO_TYPE_SOURCE_SINK | BIO_TYPE_DESCRIPTOR, "evloom");
+            check(made != nullptr, "make a BIO");
+            BIO_meth_set_read_ex(made, read);
+            BIO_meth_set_write_ex(made, write);
+            BIO_meth_set_ctrl(made, control);
+            return made;
+        }();
+        return methods;
+    }
+};
+
+Wire::Wire(Transport& lower, SSL* ssl) : lower_{lower}, bio_{BIO_new(Method::table())} {
+    check(bio_ && BIO_up_ref(bio_.get()) == 1, "make a BIO");
+    BIO_set_data(bio_.get(), this);
+    BIO_set_init(bio_.get(), 1);
+    SSL_set_bio(ssl, bio_.get(), bio_.get());
+}
+
+Wire::~Wire() {
+    BIO_set_data(bio_.get(), nullptr);
+}
+
+void Wire::receive() {
+    if (!ended_ && incoming_.empty()) {
+        const Outcome outcome = lower_.read(incoming_, read_size);
+        ended_ = outcome.status == Outcome::end || outcome.status == Outcome::failed;
+        receive_error_ = outcome.error;
+    }
+}
+
+Outcome Wire::send() {
+    while (sending()) {
+        const Outcome outcome = lower_.write(outgoing_, Buffer::npos);
+        send_error_ = outcome.error;
+        blocked_ = outcome.status == Outcome::blocked;
+        if (send_error_) {
+            outgoing_.clear();
+        } else if (blocked_ || (outcome.bytes == 0 && !outgoing_.empty())) {
+            return {Outcome::blocked};
+        }
+    }
+    return send_error_ ? Outcome::failure(send_error_) : Outcome{};
+}
+
+bool Wire::choked() const noexcept {
+    return outgoing_.size() > unsent_limit;
+}
+
+} // namespace evloom::net::tls

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "net/tls/context.hpp"
+
+namespace evloom::net::tls {
+
+/// The encrypted side of a connection: a BIO over two buffers, and the transport that fills the one
+/// and empties the other.
+///
+/// OpenSSL never touches a socket, so it cannot raise SIGPIPE. Its writes always succeed, so none
+/// has to be repeated; and no other transport runs inside one of our calls to it.
+class Wire {
+public:
+    /// Becomes both BIOs of `ssl`.
+    Wire(Transport& lower, SSL* ssl);
+    Wire(const Wire&) = delete;
+    Wire& operator=(const Wire&) = delete;
+    /// The SSL object may live on; its I/O then fails.
+    ~Wire();
+
+    /// Reads the lower transport once, if OpenSSL has taken all of the last read.
+    void receive();
+    /// Sends as much as the lower transport takes. A failure is final.
+    Outcome send();
+
+    /// How much OpenSSL has yet to take.
+    std::size_t received() const noexcept { return incoming_.size(); }
+    std::size_t unsent() const noexcept { return outgoing_.size(); }
+    /// send() has work to do.
+    bool sending() const noexcept { return !send_error_ && (blocked_ || !outgoing_.empty()); }
+    /// OpenSSL gets no input for now, since the peer provokes replies and does not read them.
+    bool choked() const noexcept;
+    /// Nothing more will come, and OpenSSL has taken all that did.
+    bool exhausted() const noexcept { return ended_ && incoming_.empty(); }
+    /// Why nothing more will come, unless the peer ended its data.
+    std::error_code receive_error() const noexcept { return receive_error_; }
+
+    /// Called when OpenSSL has written something that should go out now.
+    Handler<> on_flush;
+
+private:
+    struct Method;
+
+    Transport& lower_;
+    Owned<BIO> bio_;
+    Buffer incoming_;
+    Buffer outgoing_;
+    std::error_code receive_error_;
+    std::error_code send_error_;
+    bool ended_ = false;
+    bool blocked_ = false;
+};
+
+} // namespace evloom::net::tls
