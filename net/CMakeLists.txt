@@ -35,3 +35,6 @@ evloom_add_net_library(net
           listener.cpp pair_transport.cpp segment.cpp stream.cpp stream_engine.cpp system.cpp
           transfer.cpp transport.cpp udp.cpp)
 install(DIRECTORY include/ TYPE INCLUDE)
+
+add_subdirectory(dns)
+add_subdirectory(tls)

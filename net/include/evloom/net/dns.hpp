@@ -153,7 +153,7 @@ public:
     /// asked anew.
     void set_options(const ResolverOptions& options);
     /// What is in force, with every member set: the options over resolv.conf over the defaults.
-    const DnsSettings& settings() const noexcept;
+    DnsSettings settings() const;
     /// What was skipped in the two files, each with its path, line and cause.
     std::vector<std::string> warnings() const;
 

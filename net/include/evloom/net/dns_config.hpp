@@ -25,7 +25,7 @@ struct DnsSettings {
     std::optional<unsigned> ndots;
     /// How long one server gets to answer. By default 5 seconds.
     std::optional<Delay> timeout;
-    /// How often each server is tried. By default 2.
+    /// How often each server is tried, up to 255. By default 2.
     std::optional<unsigned> attempts;
     /// Spreads the questions over the servers. By default not.
     std::optional<bool> rotate;
@@ -72,7 +72,7 @@ public:
     static Hosts read(const std::string& path);
 
     Match find(std::string_view name) const;
-    /// The names of an address, whatever its port.
+    /// The first 256 names of an address, whatever its port.
     std::vector<std::string> names_of(const Address& address) const;
     /// As in ResolvConf.
     std::vector<std::string> warnings() const;

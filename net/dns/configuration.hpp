@@ -1,0 +1,63 @@
+#pragma once
+
+#include <evloom/net/dns_config.hpp>
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+
+namespace evloom::net::dns {
+
+/// The most that ResolverOptions::max_in_flight can be.
+inline constexpr std::size_t in_flight_limit = 256;
+
+/// DnsSettings with nothing left open.
+struct Settings {
+    std::vector<Address> servers;
+    std::vector<std::string> search;
+    unsigned ndots = 1;
+    Delay timeout = std::chrono::seconds{5};
+    unsigned attempts = 2;
+    bool rotate = false;
+    bool tcp_only = false;
+};
+
+/// A resolver's options together with what its two files say.
+class Configuration {
+public:
+    /// Throws as Resolver's constructor does.
+    explicit Configuration(ResolverOptions options);
+
+    /// Reads the files that have changed. One that is gone, as after a chroot, or that cannot be
+    /// read now, stays as it was.
+    void refresh();
+
+    const ResolverOptions& options() const noexcept { return options_; }
+    const Settings& settings() const noexcept { return settings_; }
+    const Hosts& hosts() const noexcept { return hosts_.contents; }
+    std::vector<std::string> warnings() const;
+
+private:
+    using Stamp = std::array<std::int64_t, 5>;
+
+    template <typename Contents>
+    struct Followed {
+        Contents contents;
+        Stamp stamp{};
+        /// Why the last change could not be read.
+        std::string trouble;
+
+        void open(const std::string& path, const std::string& system_path);
+        bool refresh(const std::string& path);
+    };
+
+    static Stamp stamp_of(const std::string& path) noexcept;
+    Settings merge() const;
+
+    ResolverOptions options_;
+    Followed<ResolvConf> resolv_conf_;
+    Followed<Hosts> hosts_;
+    Settings settings_;
+};
+
+} // namespace evloom::net::dns

@@ -1,0 +1,76 @@
+#include "net/dns/engine.hpp"
+
+#include <stdexcept>
+
+namespace evloom::net::dns {
+
+Engine::Engine(Loop& loop, const ResolverOptions& options)
+    : configuration_{options}, dispatcher_{loop, configuration_},
+      courier_{loop, [this] { deliver(); }}, cleanup_{loop, [this] { drop_lookups(); }} {
+    cleanup_.start();
+}
+
+const Configuration& Engine::refresh() {
+    if (loop_gone_) {
+        throw std::logic_error{"evloom: a resolver is used after its loop was destroyed"};
+    }
+    configuration_.refresh();
+    return configuration_;
+}
+
+void Engine::set_options(const ResolverOptions& options) {
+    configuration_ = Configuration{options};
+    dispatcher_.restart();
+}
+
+void Engine::note_waiting(Lookup& lookup) noexcept {
+    lookup.unlink();
+    waiting_.push_back(lookup);
+}
+
+void Engine::note_ready(Lookup& lookup) noexcept {
+    lookup.unlink();
+    ready_.push_back(lookup);
+    fire_soon(courier_);
+}
+
+void Engine::forget(Lookup& lookup) noexcept {
+    lookup.unlink();
+    if (ready_.empty()) {
+        courier_.stop();
+    }
+}
+
+void Engine::shut_down() noexcept {
+    // A ready look-up may have only its early addresses.
+    waiting_.splice(waiting_.begin(), ready_);
+    while (!waiting_.empty()) {
+        Lookup& lookup = waiting_.front();
+        lookup.interrupt();
+        note_ready(lookup);
+    }
+}
+
+// What the handlers start waits for the next iteration, so that they cannot keep the loop to
+// themselves. The timer runs while any are left, in case one throws or runs the loop.
+void Engine::deliver() {
+    const std::shared_ptr<Engine> hold = shared_from_this();
+    for (std::size_t left = ready_.size(); left > 0 && !ready_.empty(); --left) {
+        fire_soon(courier_);
+        ready_.front().deliver();
+    }
+    if (ready_.empty()) {
+        courier_.stop();
+    }
+}
+
+void Engine::drop_lookups() noexcept {
+    const std::shared_ptr<Engine> hold = weak_from_this().lock();
+    loop_gone_ = true;
+    shut_down();
+    while (!ready_.empty()) {
+        ready_.front().cancel();
+    }
+}
+
+} // namespace evloom::net::dns

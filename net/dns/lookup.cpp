@@ -1,0 +1,142 @@
+#include "net/dns/lookup.hpp"
+
+#include "net/dns/engine.hpp"
+#include "net/system.hpp"
+
+#include <algorithm>
+
+namespace evloom::net::dns {
+namespace {
+
+/// "It does not exist" is true only if every question said so.
+std::error_code more_telling(std::error_code first, std::error_code second) {
+    if (!first || first == DnsError::not_found) {
+        return second;
+    }
+    return first == DnsError::no_data && !is_final(second) ? second : first;
+}
+
+/// A server that is there has spoken, so that it is worth asking for another name.
+bool search_goes_on(std::error_code error) {
+    return is_final(error) || error == DnsError::server_failure || error == DnsError::refused;
+}
+
+} // namespace
+
+Lookup::Lookup(std::shared_ptr<Engine> engine, Handler<Reply> handler, EarlyHandler on_early)
+    : engine_{std::move(engine)}, handler_{std::move(handler)}, on_early_{std::move(on_early)} {}
+
+void Lookup::ask(const Name& name, bool search, std::initializer_list<RecordType> types) {
+    const Settings& settings = engine_->configuration().settings();
+    names_ =
+        search ? candidates_for(name, settings.search, settings.ndots) : std::vector{name.text};
+    as_given_first_ = names_.front() == name.text;
+    for (const RecordType type : types) {
+        Part& part = parts_.at(part_count_++);
+        part.owner = this;
+        part.type = type;
+    }
+    engine_->note_waiting(*this);
+    ask_next_name();
+}
+
+void Lookup::ask_next_name() {
+    unanswered_ = part_count_;
+    for (Part& part : parts()) {
+        part.name = names_[names_asked_];
+        engine_->dispatcher().ask(part);
+    }
+    ++names_asked_;
+}
+
+void Lookup::Part::answered(Reply given) noexcept {
+    reply = std::move(given);
+    try {
+        owner->part_answered(*this);
+    } catch (const std::exception&) {
+        owner->complete({system_error(ENOMEM)});
+    }
+}
+
+void Lookup::part_answered(const Part& part) {
+    if (--unanswered_ > 0) {
+        if (on_early_ && !part.reply.error) {
+            for (const Record& record : part.reply.records) {
+                early_.push_back(std::get<Address>(record));
+            }
+            engine_->note_ready(*this);
+        }
+        return;
+    }
+    Reply reply = merge_parts();
+    if (!reply.error || !search_goes_on(reply.error)) {
+        complete(std::move(reply));
+        return;
+    }
+    // Who asks for a full name wants to hear about that name, not about the search list's guesses.
+    if (!as_given_first_ || names_asked_ == 1) {
+        failure_ = more_telling(failure_, reply.error);
+    }
+    if (names_asked_ < names_.size()) {
+        ask_next_name();
+    } else {
+        complete({failure_});
+    }
+}
+
+Reply Lookup::merge_parts() {
+    Reply merged = std::move(parts_[0].reply);
+    if (part_count_ == 1) {
+        return merged;
+    }
+    Reply other = std::move(parts_[1].reply);
+    if (merged.error) {
+        return other.error ? Reply{more_telling(merged.error, other.error)} : std::move(other);
+    }
+    if (!other.error) {
+        merged.records.insert(merged.records.end(), other.records.begin(), other.records.end());
+        merged.ttl = std::min(merged.ttl, other.ttl);
+    }
+    return merged;
+}
+
+void Lookup::withdraw() noexcept {
+    for (Part& part : parts()) {
+        engine_->dispatcher().withdraw(part);
+    }
+}
+
+void Lookup::complete(Reply reply) noexcept {
+    withdraw();
+    result_ = std::move(reply);
+    engine_->note_ready(*this);
+}
+
+void Lookup::interrupt() noexcept {
+    if (!result_) {
+        complete({DnsError::cancelled});
+    }
+}
+
+void Lookup::deliver() {
+    if (!result_) {
+        engine_->note_waiting(*this);
+        const std::vector<Address> addresses = std::move(early_);
+        on_early_(addresses);
+        return;
+    }
+    Reply reply = std::move(*result_);
+    const Handler<Reply> handler = std::move(handler_);
+    const EarlyHandler unused = std::move(on_early_);
+    engine_->forget(*this);
+    handler(std::move(reply));
+}
+
+void Lookup::cancel() noexcept {
+    withdraw();
+    engine_->forget(*this);
+    const Handler<Reply> handler = std::move(handler_);
+    const EarlyHandler on_early = std::move(on_early_);
+}
+
+} // namespace evloom::net::dns

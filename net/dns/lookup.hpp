@@ -1,0 +1,70 @@
+#pragma once
+
+#include "net/dns/dispatcher.hpp"
+#include "net/dns/names.hpp"
+
+#include <array>
+#include <initializer_list>
+
+namespace evloom::net::dns {
+
+/// What is behind a Query: it works through the search list, and holds the result until the engine
+/// delivers it.
+///
+/// Both families are asked for one name before the next is tried. Otherwise the IPv4 and IPv6
+/// addresses of a short name could be those of two hosts in different domains.
+class Lookup : public Link {
+public:
+    using EarlyHandler = Handler<std::span<const Address>>;
+
+    Lookup(std::shared_ptr<Engine> engine, Handler<Reply> handler, EarlyHandler on_early = {});
+    Lookup(const Lookup&) = delete;
+    Lookup& operator=(const Lookup&) = delete;
+    ~Lookup() { cancel(); }
+
+    /// Starts to ask for one type of record, or two.
+    void ask(const Name& name, bool search, std::initializer_list<RecordType> types);
+    /// Ends with this reply.
+    void complete(Reply reply) noexcept;
+    /// Ends with DnsError::cancelled, unless it has ended.
+    void interrupt() noexcept;
+    /// Calls a handler, which may destroy the look-up.
+    void deliver();
+    /// Drops the handlers, which may destroy the look-up too.
+    void cancel() noexcept;
+
+    bool pending() const noexcept { return static_cast<bool>(handler_); }
+
+private:
+    struct Part final : Dispatcher::Question {
+        void answered(Reply given) noexcept override;
+
+        Lookup* owner = nullptr;
+        Reply reply;
+    };
+
+    std::span<Part> parts() noexcept { return {parts_.data(), part_count_}; }
+    void ask_next_name();
+    void part_answered(const Part& part);
+    Reply merge_parts();
+    void withdraw() noexcept;
+
+    std::shared_ptr<Engine> engine_;
+    Handler<Reply> handler_;
+    EarlyHandler on_early_;
+
+    std::vector<std::string> names_;
+    std::size_t names_asked_ = 0;
+    /// The first of `names_` is the name as it was given.
+    bool as_given_first_ = false;
+    std::array<Part, 2> parts_;
+    std::size_t part_count_ = 0;
+    std::size_t unanswered_ = 0;
+    /// The most telling failure of the names so far.
+    std::error_code failure_;
+
+    std::vector<Address> early_;
+    std::optional<Reply> result_;
+};
+
+} // namespace evloom::net::dns

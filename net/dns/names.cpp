@@ -1,0 +1,116 @@
+#include "net/dns/names.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include <netinet/in.h>
+
+namespace evloom::net::dns {
+namespace {
+
+constexpr std::size_t longest_name = 253;
+constexpr std::size_t longest_label = 63;
+
+bool allowed(char letter, NameKind kind) {
+    if (kind == NameKind::host) {
+        return (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') ||
+               letter == '-' || letter == '_';
+    }
+    return static_cast<unsigned char>(letter) >= ' ' && letter != '\x7f' && letter != '\\';
+}
+
+template <typename Value>
+std::string_view view_of(const Value& value) {
+    return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+} // namespace
+
+std::string lower_case(std::string text) {
+    for (char& letter : text) {
+        if (letter >= 'A' && letter <= 'Z') {
+            letter = static_cast<char>(letter - 'A' + 'a');
+        }
+    }
+    return text;
+}
+
+std::optional<Name> parse_name(std::string_view text, NameKind kind) {
+    constexpr std::string_view spaces = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+    text = text.substr(0, text.find_last_not_of(spaces) + 1);
+    const bool absolute = text.ends_with('.');
+    text.remove_suffix(absolute ? 1 : 0);
+    if (text.size() > longest_name) {
+        return std::nullopt;
+    }
+
+    Name name{lower_case(std::string{text}), absolute};
+    std::size_t label = 0;
+    for (const char letter : name.text) {
+        if (letter == '.' && label > 0) {
+            label = 0;
+        } else if (letter == '.' || !allowed(letter, kind) || ++label > longest_label) {
+            return std::nullopt;
+        }
+    }
+    return label > 0 ? std::optional{std::move(name)} : std::nullopt;
+}
+
+std::vector<std::string> candidates_for(const Name& name, const std::vector<std::string>& search,
+                                        unsigned ndots) {
+    std::vector<std::string> candidates;
+    for (const std::string& domain : search) {
+        if (!name.absolute && name.text.size() + 1 + domain.size() <= longest_name) {
+            candidates.push_back(name.text + '.' + domain);
+        }
+    }
+    const auto dots = static_cast<unsigned>(std::count(name.text.begin(), name.text.end(), '.'));
+    candidates.insert(dots >= ndots ? candidates.begin() : candidates.end(), name.text);
+    return candidates;
+}
+
+std::string_view bytes_of(const Address& address) noexcept {
+    switch (address.family()) {
+    case Address::Family::ipv4:
+        return view_of(reinterpret_cast<const sockaddr_in*>(address.data())->sin_addr);
+    case Address::Family::ipv6:
+        return view_of(reinterpret_cast<const sockaddr_in6*>(address.data())->sin6_addr);
+    default:
+        return {};
+    }
+}
+
+Address address_from(std::string_view bytes) {
+    if (bytes.size() == sizeof(in_addr)) {
+        sockaddr_in address{};
+        address.sin_family = AF_INET;
+        std::memcpy(&address.sin_addr, bytes.data(), sizeof(in_addr));
+        return {reinterpret_cast<const sockaddr*>(&address), sizeof address};
+    }
+    sockaddr_in6 address{};
+    address.sin6_family = AF_INET6;
+    std::memcpy(&address.sin6_addr, bytes.data(), sizeof(in6_addr));
+    return {reinterpret_cast<const sockaddr*>(&address), sizeof address};
+}
+
+Address plain_host(const Address& address) {
+    constexpr std::string_view mapped{"\0\0\0\0\0\0\0\0\0\0\xff\xff", 12};
+    const std::string_view bytes = bytes_of(address);
+    return bytes.starts_with(mapped) ? address_from(bytes.substr(mapped.size()))
+                                     : address.with_port(0);
+}
+
+std::string reverse_name(const Address& address) {
+    constexpr std::string_view digits = "0123456789abcdef";
+    const bool ipv4 = address.family() == Address::Family::ipv4;
+    std::string name = ipv4 ? "in-addr.arpa" : "ip6.arpa";
+    for (const char letter : bytes_of(address)) {
+        const auto byte = static_cast<unsigned char>(letter);
+        name.insert(0, ipv4 ? std::to_string(byte) + '.'
+                            : std::string{digits[byte & 15U], '.', digits[byte >> 4U], '.'});
+    }
+    return name;
+}
+
+} // namespace evloom::net::dns

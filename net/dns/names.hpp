@@ -1,0 +1,44 @@
+#pragma once
+
+// Domain names: as people type them, and as they are asked.
+
+#include <evloom/net/address.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace evloom::net::dns {
+
+/// In lower case, and without a final dot.
+struct Name {
+    std::string text;
+    /// It had one.
+    bool absolute = false;
+};
+
+/// A host's name has letters, digits, hyphens and underscores. Other names, such as those of
+/// DNS-SD, may hold any printable text without a backslash.
+enum class NameKind { host, other };
+
+/// Nothing if the text is not a name of that kind.
+std::optional<Name> parse_name(std::string_view text, NameKind kind);
+
+/// Of the ASCII letters only, whatever the locale.
+std::string lower_case(std::string text);
+
+/// The names to ask for, in order.
+std::vector<std::string> candidates_for(const Name& name, const std::vector<std::string>& search,
+                                        unsigned ndots);
+
+/// The 4 or 16 bytes of an IP address; none for any other.
+std::string_view bytes_of(const Address& address) noexcept;
+/// The other way, with port 0.
+Address address_from(std::string_view bytes);
+/// With port 0, and as IPv4 if it is such an address mapped into IPv6.
+Address plain_host(const Address& address);
+/// Such as "1.0.0.127.in-addr.arpa".
+std::string reverse_name(const Address& address);
+
+} // namespace evloom::net::dns

@@ -1,0 +1,196 @@
+#include "net/dns/reply.hpp"
+
+#include "net/dns/names.hpp"
+
+#include <ares.h>
+
+#include <algorithm>
+
+namespace evloom::net::dns {
+namespace {
+
+struct Malformed {};
+
+/// Reads a part of a message. Throws Malformed at its end.
+class Reader {
+public:
+    explicit Reader(std::span<const unsigned char> message) : message_{message}, rest_{message} {}
+
+    bool empty() const noexcept { return rest_.empty(); }
+
+    Reader part(std::size_t count) {
+        if (count > rest_.size()) {
+            throw Malformed{};
+        }
+        Reader taken = *this;
+        taken.rest_ = rest_.first(count);
+        rest_ = rest_.subspan(count);
+        return taken;
+    }
+
+    std::string_view bytes(std::size_t count) {
+        return {reinterpret_cast<const char*>(part(count).rest_.data()), count};
+    }
+
+    template <typename Number>
+    Number number() {
+        std::uint32_t value = 0;
+        for (const char byte : bytes(sizeof(Number))) {
+            value = value << 8U | static_cast<unsigned char>(byte);
+        }
+        return static_cast<Number>(value);
+    }
+
+    /// With a backslash before special bytes, as in a zone file.
+    std::string name() {
+        char* text = nullptr;
+        long length = 0;
+        const int status = ares_expand_name(rest_.data(), message_.data(),
+                                            static_cast<int>(message_.size()), &text, &length);
+        const std::unique_ptr<char, decltype(&ares_free_string)> owner{text, &ares_free_string};
+        if (status == ARES_ENOMEM) {
+            throw std::bad_alloc{};
+        }
+        if (status != ARES_SUCCESS) {
+            throw Malformed{};
+        }
+        part(static_cast<std::size_t>(length));
+        return text;
+    }
+
+private:
+    std::span<const unsigned char> message_;
+    std::span<const unsigned char> rest_;
+};
+
+struct RawRecord {
+    std::string owner;
+    RecordType type;
+    std::chrono::seconds ttl;
+    Reader data;
+};
+
+std::vector<RawRecord> read_records(Reader& reader, unsigned count) {
+    constexpr std::uint16_t internet = 1;
+    std::vector<RawRecord> records;
+    for (; count > 0; --count) {
+        std::string owner = lower_case(reader.name());
+        const auto type = reader.number<RecordType>();
+        const auto record_class = reader.number<std::uint16_t>();
+        // RFC 2181 counts a TTL with the top bit set as zero.
+        const std::chrono::seconds ttl{std::max(reader.number<std::int32_t>(), 0)};
+        const Reader data = reader.part(reader.number<std::uint16_t>());
+        if (record_class == internet) {
+            records.push_back({std::move(owner), type, ttl, data});
+        }
+    }
+    return records;
+}
+
+Record decode(RecordType type, Reader& data) {
+    switch (type) {
+    case RecordType::a:
+        return address_from(data.bytes(4));
+    case RecordType::aaaa:
+        return address_from(data.bytes(16));
+    case RecordType::srv: {
+        SrvRecord service;
+        service.priority = data.number<std::uint16_t>();
+        service.weight = data.number<std::uint16_t>();
+        service.port = data.number<std::uint16_t>();
+        service.target = data.name();
+        return service;
+    }
+    case RecordType::txt: {
+        TxtRecord text;
+        while (!data.empty()) {
+            text.strings.emplace_back(data.bytes(data.number<std::uint8_t>()));
+        }
+        return text;
+    }
+    default:
+        return data.name();
+    }
+}
+
+void follow_aliases(std::vector<RawRecord>& records, Reply& reply, std::string& owner) {
+    constexpr int longest_chain = 32;
+    for (int step = 0; step <= longest_chain; ++step) {
+        const auto alias = std::find_if(records.begin(), records.end(), [&](const RawRecord& each) {
+            return each.type == RecordType::cname && each.owner == owner;
+        });
+        if (alias == records.end()) {
+            return;
+        }
+        reply.name = owner = lower_case(Reader{alias->data}.name());
+        reply.ttl = std::min(reply.ttl, alias->ttl);
+    }
+    throw Malformed{};
+}
+
+DnsError error_of(unsigned code) {
+    switch (code) {
+    case 1:
+        return DnsError::format_error;
+    case 3:
+        return DnsError::not_found;
+    case 4:
+        return DnsError::not_implemented;
+    case 5:
+        return DnsError::refused;
+    default:
+        return DnsError::server_failure;
+    }
+}
+
+Reply read_reply(Reader reader, const std::string& name, RecordType type) {
+    constexpr unsigned truncated = 0x0200;
+    constexpr unsigned response_code = 0x000f;
+    reader.part(2);
+    const auto flags = reader.number<std::uint16_t>();
+    const auto questions = reader.number<std::uint16_t>();
+    const auto answers = reader.number<std::uint16_t>();
+    reader.part(4);
+    if ((flags & response_code) != 0) {
+        return {error_of(flags & response_code)};
+    }
+    if ((flags & truncated) != 0 || questions != 1) {
+        throw Malformed{};
+    }
+    // c-ares has matched the question. Its spelling here has the same escapes as the records'.
+    std::string owner = lower_case(reader.name());
+    reader.part(4);
+
+    std::vector<RawRecord> records = read_records(reader, answers);
+    Reply reply{.name = name, .ttl = std::chrono::seconds::max()};
+    follow_aliases(records, reply, owner);
+    for (RawRecord& raw : records) {
+        if (raw.type != type || raw.owner != owner) {
+            continue;
+        }
+        Record record = decode(type, raw.data);
+        if (!raw.data.empty()) {
+            throw Malformed{};
+        }
+        // The root as a target says that the service is not offered.
+        const auto* service = std::get_if<SrvRecord>(&record);
+        if (service == nullptr || !service->target.empty()) {
+            reply.records.push_back(std::move(record));
+            reply.ttl = std::min(reply.ttl, raw.ttl);
+        }
+    }
+    return reply.records.empty() ? Reply{DnsError::no_data} : std::move(reply);
+}
+
+} // namespace
+
+Reply parse_reply(std::span<const unsigned char> message, const std::string& name,
+                  RecordType type) {
+    try {
+        return read_reply(Reader{message}, name, type);
+    } catch (const Malformed&) {
+        return {DnsError::bad_reply};
+    }
+}
+
+} // namespace evloom::net::dns

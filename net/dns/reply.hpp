@@ -1,0 +1,18 @@
+#pragma once
+
+#include <evloom/net/dns.hpp>
+
+#include <variant>
+
+namespace evloom::net::dns {
+
+enum class RecordType : std::uint16_t { a = 1, cname = 5, ptr = 12, txt = 16, aaaa = 28, srv = 33 };
+
+using Record = std::variant<Address, std::string, SrvRecord, TxtRecord>;
+using Reply = Answer<Record>;
+
+/// What a server's message says about a name. Records of other names are left out, unless aliases
+/// lead to them. c-ares has parsers, but they give the TTL of addresses only.
+Reply parse_reply(std::span<const unsigned char> message, const std::string& name, RecordType type);
+
+} // namespace evloom::net::dns

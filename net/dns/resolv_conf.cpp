@@ -1,0 +1,102 @@
+#include "net/dns/config_file.hpp"
+#include "net/dns/names.hpp"
+
+#include <evloom/net/dns_config.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <span>
+#include <stdexcept>
+
+namespace evloom::net {
+namespace {
+
+using dns::ConfigFile;
+using Words = std::span<const std::string_view>;
+
+std::optional<Address> parse_server(std::string_view word) {
+    try {
+        const std::optional<Address> bare = Address::numeric(word, 53);
+        const Address address = bare ? *bare : Address::parse(word);
+        return dns::bytes_of(address).empty() ? std::nullopt : std::optional{address};
+    } catch (const std::invalid_argument&) {
+        return std::nullopt;
+    }
+}
+
+void add_server(ConfigFile& file, std::string_view word, DnsSettings& settings) {
+    if (const std::optional<Address> server = parse_server(word)) {
+        settings.servers.push_back(*server);
+    } else {
+        file.warn(word, "is not an IP address");
+    }
+}
+
+std::vector<std::string> parse_domains(ConfigFile& file, Words words) {
+    std::vector<std::string> domains;
+    for (const std::string_view word : words) {
+        if (auto name = dns::parse_name(word, dns::NameKind::host)) {
+            domains.push_back(std::move(name->text));
+        } else if (word != ".") {
+            file.warn(word, "is not a domain name");
+        }
+    }
+    return domains;
+}
+
+/// The number in an option such as "ndots:2", brought within the limits.
+std::optional<unsigned> number_in(ConfigFile& file, std::string_view option, unsigned low,
+                                  unsigned high) {
+    const char* end = option.data() + option.size();
+    unsigned value = high; // stays if the number is too large
+    const auto parsed = std::from_chars(option.data() + option.find(':') + 1, end, value);
+    if (parsed.ptr != end || parsed.ec == std::errc::invalid_argument) {
+        file.warn(option, "needs a whole number after the colon");
+        return std::nullopt;
+    }
+    return std::clamp(value, low, high);
+}
+
+/// The limits are those of resolv.conf(5). Options that mean nothing here are passed over.
+void set_option(ConfigFile& file, std::string_view option, DnsSettings& settings) {
+    if (option.starts_with("ndots:")) {
+        settings.ndots = number_in(file, option, 0, 15);
+    } else if (option.starts_with("attempts:")) {
+        settings.attempts = number_in(file, option, 1, 5);
+    } else if (option.starts_with("timeout:")) {
+        if (const std::optional<unsigned> seconds = number_in(file, option, 1, 30)) {
+            settings.timeout = std::chrono::seconds{*seconds};
+        }
+    } else if (option == "rotate") {
+        settings.rotate = true;
+    } else if (option == "use-vc" || option == "usevc" || option == "tcp") {
+        settings.tcp_only = true;
+    }
+}
+
+} // namespace
+
+ResolvConf ResolvConf::read(const std::string& path) {
+    ConfigFile file{path};
+    DnsSettings settings;
+    while (file.next_line()) {
+        const std::string_view keyword = file.words().front();
+        const Words values = Words{file.words()}.subspan(1);
+        if (values.empty()) {
+            file.warn(keyword, "has no value");
+        } else if (keyword == "nameserver") {
+            add_server(file, values.front(), settings);
+        } else if (keyword == "search" || keyword == "domain") {
+            settings.search = parse_domains(file, keyword == "domain" ? values.first(1) : values);
+        } else if (keyword == "options") {
+            for (const std::string_view option : values) {
+                set_option(file, option, settings);
+            }
+        } else {
+            file.warn(keyword, "is not one of nameserver, search, domain and options");
+        }
+    }
+    return {std::move(settings), file.warnings()};
+}
+
+} // namespace evloom::net

@@ -1,0 +1,243 @@
+#include "net/dns/engine.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <stdexcept>
+
+namespace evloom::net {
+namespace {
+
+using dns::Lookup;
+using dns::NameKind;
+using dns::RecordType;
+using dns::Reply;
+using Family = Address::Family;
+
+template <typename Record>
+Answer<Record> typed(Reply reply) {
+    Answer<Record> answer{reply.error, {}, std::move(reply.name), reply.ttl};
+    answer.records.reserve(reply.records.size());
+    for (dns::Record& record : reply.records) {
+        answer.records.push_back(std::get<Record>(std::move(record)));
+    }
+    return answer;
+}
+
+/// The same as drawing by weight again and again, as RFC 2782 has it: each record gets a random
+/// waiting time whose rate is its weight. A weight of 0 keeps a very small chance.
+std::vector<SrvRecord> in_order_to_try(std::vector<SrvRecord> records) {
+    std::mt19937 random{
+        static_cast<unsigned>(std::chrono::steady_clock::now().time_since_epoch().count())};
+    std::vector<std::pair<double, SrvRecord>> drawn;
+    for (SrvRecord& record : records) {
+        const double wait = std::exponential_distribution{record.weight + 0.001}(random);
+        drawn.emplace_back(wait, std::move(record));
+    }
+    std::sort(drawn.begin(), drawn.end(), [](const auto& a, const auto& b) {
+        return std::pair{a.second.priority, a.first} < std::pair{b.second.priority, b.first};
+    });
+    std::transform(drawn.begin(), drawn.end(), records.begin(),
+                   [](auto& each) { return std::move(each.second); });
+    return records;
+}
+
+/// With no records if none is of the family.
+Reply reply_with(const std::vector<Address>& addresses, std::string name, Family family) {
+    Reply reply{.name = std::move(name)};
+    for (const Family each : {Family::ipv4, Family::ipv6}) {
+        std::copy_if(addresses.begin(), addresses.end(), std::back_inserter(reply.records),
+                     [&](const Address& address) {
+                         return address.family() == each &&
+                                (family == Family::none || family == each);
+                     });
+    }
+    return reply;
+}
+
+std::vector<Address> loopback_addresses() {
+    return {Address{"127.0.0.1", 0}, Address{"::1", 0}};
+}
+
+std::optional<Reply> addresses_without_server(std::string_view host, Family family,
+                                              const Hosts& hosts) {
+    if (const std::optional<Address> numeric = Address::numeric(host, 0)) {
+        Reply reply = reply_with({*numeric}, numeric->host(), family);
+        return reply.records.empty() ? Reply{DnsError::no_data} : std::move(reply);
+    }
+    Hosts::Match match = hosts.find(host);
+    if (Reply reply = reply_with(match.addresses, std::move(match.name), family);
+        !reply.records.empty()) {
+        return reply;
+    }
+    // RFC 6761: no server may say where these lead.
+    const std::optional<dns::Name> name = dns::parse_name(host, NameKind::host);
+    if (name && (name->text == "localhost" || name->text.ends_with(".localhost"))) {
+        return reply_with(loopback_addresses(), name->text, family);
+    }
+    return std::nullopt;
+}
+
+std::vector<std::string> names_without_server(const Address& host, const Hosts& hosts) {
+    std::vector<std::string> names = hosts.names_of(host);
+    const std::vector<Address> loopback = loopback_addresses();
+    if (names.empty() && std::find(loopback.begin(), loopback.end(), host) != loopback.end()) {
+        names.emplace_back("localhost");
+    }
+    return names;
+}
+
+void ask(Lookup& lookup, std::string_view text, NameKind kind, bool search,
+         std::initializer_list<RecordType> types) {
+    if (const std::optional<dns::Name> name = dns::parse_name(text, kind)) {
+        lookup.ask(*name, search, types);
+    } else {
+        lookup.complete({DnsError::bad_name});
+    }
+}
+
+std::vector<Address> with_port(std::span<const Address> addresses, std::uint16_t port) {
+    std::vector<Address> result;
+    result.reserve(addresses.size());
+    for (const Address& address : addresses) {
+        result.push_back(address.with_port(port));
+    }
+    return result;
+}
+
+} // namespace
+
+std::string TxtRecord::joined() const {
+    return std::accumulate(strings.begin(), strings.end(), std::string{});
+}
+
+Query::Query() noexcept = default;
+Query::Query(std::unique_ptr<Lookup> lookup) noexcept : lookup_{std::move(lookup)} {}
+Query::Query(Query&& other) noexcept = default;
+Query& Query::operator=(Query&& other) noexcept = default;
+
+Query::~Query() {
+    cancel();
+}
+
+bool Query::pending() const noexcept {
+    return lookup_ && lookup_->pending();
+}
+
+void Query::cancel() noexcept {
+    lookup_.reset();
+}
+
+Resolver::Resolver(Loop& loop, const ResolverOptions& options)
+    : engine_{std::make_shared<dns::Engine>(loop, options)} {}
+
+Resolver::Resolver(Resolver&& other) noexcept = default;
+
+Resolver& Resolver::operator=(Resolver&& other) noexcept {
+    Resolver taken{std::move(other)};
+    engine_.swap(taken.engine_);
+    return *this;
+}
+
+Resolver::~Resolver() {
+    if (engine_) {
+        engine_->shut_down();
+    }
+}
+
+Query Resolver::addresses(std::string_view host, std::uint16_t port,
+                          Handler<Answer<Address>> handler, const QueryOptions& options) {
+    if (options.family == Family::local) {
+        throw std::invalid_argument{"evloom: only IPv4 and IPv6 addresses can be looked up"};
+    }
+    const Hosts& hosts = engine_->refresh().hosts();
+    Lookup::EarlyHandler on_early;
+    if (options.on_early) {
+        on_early = [port, next = options.on_early](std::span<const Address> addresses) {
+            next(with_port(addresses, port));
+        };
+    }
+    auto lookup = std::make_unique<Lookup>(
+        engine_,
+        [port, handler = std::move(handler)](Reply reply) {
+            Answer<Address> answer = typed<Address>(std::move(reply));
+            answer.records = with_port(answer.records, port);
+            handler(std::move(answer));
+        },
+        std::move(on_early));
+
+    if (auto local = options.servers_only ? std::nullopt
+                                          : addresses_without_server(host, options.family, hosts)) {
+        lookup->complete(std::move(*local));
+    } else if (options.family == Family::none) {
+        ask(*lookup, host, NameKind::host, options.search, {RecordType::a, RecordType::aaaa});
+    } else {
+        ask(*lookup, host, NameKind::host, options.search,
+            {options.family == Family::ipv4 ? RecordType::a : RecordType::aaaa});
+    }
+    return Query{std::move(lookup)};
+}
+
+Query Resolver::reverse(const Address& address, Handler<Answer<std::string>> handler,
+                        const QueryOptions& options) {
+    if (dns::bytes_of(address).empty()) {
+        throw std::invalid_argument{"evloom: only an IP address has a name to look up"};
+    }
+    const Hosts& hosts = engine_->refresh().hosts();
+    auto lookup = std::make_unique<Lookup>(engine_, [handler = std::move(handler)](Reply reply) {
+        handler(typed<std::string>(std::move(reply)));
+    });
+
+    const Address host = dns::plain_host(address);
+    const std::string name = dns::reverse_name(host);
+    const std::vector<std::string> names =
+        options.servers_only ? std::vector<std::string>{} : names_without_server(host, hosts);
+    if (names.empty()) {
+        lookup->ask({name}, false, {RecordType::ptr});
+    } else {
+        lookup->complete({.records = {names.begin(), names.end()}, .name = name});
+    }
+    return Query{std::move(lookup)};
+}
+
+Query Resolver::srv(std::string_view name, Handler<Answer<SrvRecord>> handler,
+                    const QueryOptions& options) {
+    engine_->refresh();
+    auto lookup = std::make_unique<Lookup>(engine_, [handler = std::move(handler)](Reply reply) {
+        Answer<SrvRecord> answer = typed<SrvRecord>(std::move(reply));
+        answer.records = in_order_to_try(std::move(answer.records));
+        handler(std::move(answer));
+    });
+    ask(*lookup, name, NameKind::other, options.search, {RecordType::srv});
+    return Query{std::move(lookup)};
+}
+
+Query Resolver::txt(std::string_view name, Handler<Answer<TxtRecord>> handler,
+                    const QueryOptions& options) {
+    engine_->refresh();
+    auto lookup = std::make_unique<Lookup>(engine_, [handler = std::move(handler)](Reply reply) {
+        handler(typed<TxtRecord>(std::move(reply)));
+    });
+    ask(*lookup, name, NameKind::other, options.search, {RecordType::txt});
+    return Query{std::move(lookup)};
+}
+
+const ResolverOptions& Resolver::options() const noexcept {
+    return engine_->configuration().options();
+}
+
+void Resolver::set_options(const ResolverOptions& options) {
+    engine_->set_options(options);
+}
+
+DnsSettings Resolver::settings() const {
+    const dns::Settings& all = engine_->configuration().settings();
+    return {all.servers,  all.search, all.ndots,   all.timeout,
+            all.attempts, all.rotate, all.tcp_only};
+}
+
+std::vector<std::string> Resolver::warnings() const {
+    return engine_->configuration().warnings();
+}
+
+} // namespace evloom::net
