@@ -45,7 +45,7 @@ inline double to_timestamp(Nanos wall) noexcept {
 /// A time from which to_timestamp() is greater than `timestamp`. NaN has passed long ago.
 inline Nanos wall_time_after(double timestamp) noexcept {
     constexpr double latest = 9e9;
-    if (!(timestamp > 0 && timestamp < latest)) {
+    if (std::isnan(timestamp) || timestamp <= 0 || timestamp >= latest) {
         return timestamp > 0 ? core::never : 0;
     }
     double whole = 0;

@@ -1,4 +1,6 @@
 evloom_add_test(libev_test SOURCES libev_test.cpp libev_hazards_test.cpp LIBRARIES evloom_libev)
+string(COMPARE NOTEQUAL "${EVLOOM_SANITIZE}" "" sanitized)
+target_compile_definitions(libev_test PRIVATE EVLOOM_SANITIZED=${sanitized})
 
 find_path(LIBEV_INCLUDE_DIR ev++.h)
 find_library(LIBEV_LIBRARY ev)
@@ -37,7 +39,6 @@ target_compile_options(libev_plus_plus PRIVATE -Wno-shadow -Wno-unused-parameter
 target_link_libraries(libev_plus_plus PRIVATE evloom_libev)
 add_dependencies(libev_programs_test libev_plus_plus)
 
-string(COMPARE NOTEQUAL "${EVLOOM_SANITIZE}" "" sanitized)
 target_compile_definitions(libev_programs_test PRIVATE
   EVLOOM_TEST_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
   EVLOOM_DROP_INS="$<TARGET_FILE_DIR:evloom_libev>"

@@ -324,6 +324,9 @@ int system_errors = 0;
 rlimit usual_limit;
 
 TEST_P(LibevHazards, ARunThatCannotGoOnAsksForHelpOrReturns) {
+    if (EVLOOM_SANITIZED) {
+        GTEST_SKIP() << "UndefinedBehaviorSanitizer needs a pipe to check a virtual call";
+    }
     Counted<ev_idle> idle;
     ev_idle_start(loop, &idle);
     ::getrlimit(RLIMIT_NOFILE, &usual_limit);
