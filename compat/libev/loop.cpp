@@ -115,12 +115,12 @@ bool ev_loop::run_guarded(Run mode) {
 void ev_loop::invoke_guarded() {
     const Hold hold{*this};
     while (const auto event = next_event()) {
-        const auto [watcher, events] = *event;
+        Head* const watcher = event->watcher;
+        const int events = event->events;
         if ((watcher->flags & Head::internal) == 0) [[likely]] {
             watcher->function(this, watcher, events);
         } else {
-            attempt([&] { event->watcher->function(this, event->watcher, event->events); },
-                    libev::report_system_error);
+            attempt([&] { watcher->function(this, watcher, events); }, libev::report_system_error);
         }
     }
 }

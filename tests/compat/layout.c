@@ -4,15 +4,14 @@
 #include <stddef.h>
 #include <stdio.h>
 
+/* clang-format off */
 #define VALUE(name) printf("%s = %lld\n", #name, (long long)(name));
 #define FLAG(name) printf("%s = %d\n", #name, !!(name));
 #define FIELD(type, name) VALUE(offsetof(type, name)) VALUE(sizeof(((type*)0)->name))
-#define WATCHER(type)                                                                              \
-    VALUE(sizeof(type))                                                                            \
-    VALUE(__alignof__(struct type)) FIELD(type, active) FIELD(type, pending) FIELD(type, priority) \
-        FIELD(type, data) FIELD(type, cb)
+#define WATCHER(type) \
+    VALUE(sizeof(type)) VALUE(__alignof__(struct type)) FIELD(type, active) FIELD(type, pending) \
+    FIELD(type, priority) FIELD(type, data) FIELD(type, cb)
 
-/* clang-format off */
 /* NOLINTBEGIN(bugprone-sizeof-expression) */
 int main(void) {
     WATCHER(ev_watcher) WATCHER(ev_idle) WATCHER(ev_prepare) WATCHER(ev_check) WATCHER(ev_fork)
