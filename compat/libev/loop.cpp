@@ -115,8 +115,10 @@ bool ev_loop::run_guarded(Run mode) {
 void ev_loop::invoke_guarded() {
     const Hold hold{*this};
     while (const auto event = next_event()) {
+        // NOLINTBEGIN(bugprone-unchecked-optional-access): the loop's condition checks it
         Head* const watcher = event->watcher;
         const int events = event->events;
+        // NOLINTEND(bugprone-unchecked-optional-access)
         if ((watcher->flags & Head::internal) == 0) [[likely]] {
             watcher->function(this, watcher, events);
         } else {

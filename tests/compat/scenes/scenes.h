@@ -35,11 +35,12 @@ double steady_time(void);
 void run_for_calls(EV_P_ int count);
 
 /* Each scene gets the default loop. */
-#define SCENES(X)                                                                                  \
-    X(library)                                                                                     \
-    X(phases) X(priorities) X(feeding) X(breaks) X(references) X(jumps) X(hooks) X(threads)        \
-        X(allocator) X(default_loop) X(io) X(timers) X(repeats) X(suspension) X(periodics) X(once) \
-            X(signals) X(signal_masks) X(children) X(paths) X(embedding) X(forks) X(asyncs)
+/* clang-format off */
+#define SCENES(X) \
+    X(library) X(phases) X(priorities) X(feeding) X(breaks) X(references) X(jumps) X(hooks) \
+    X(threads) X(allocator) X(default_loop) X(io) X(timers) X(repeats) X(suspension) X(periodics) \
+    X(once) X(signals) X(signal_masks) X(children) X(paths) X(embedding) X(forks) X(asyncs)
+/* clang-format on */
 #define DECLARE(name) void scene_##name(EV_P);
 SCENES(DECLARE)
 
