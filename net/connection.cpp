@@ -35,6 +35,11 @@ struct Connection::State : std::enable_shared_from_this<State> {
     /// Empty once the Connection is gone.
     Stream stream;
     coro::WaitQueue waiters;
+    /// The stream has it only while a write waits, since it would be called after every send.
+    Handler<> on_drain{[this] {
+        stream.on_drain({});
+        resume_waiters();
+    }};
     /// The stream has called on_close.
     bool finished = false;
 };
@@ -50,7 +55,7 @@ Connection::Connection(Stream stream) {
     }
     const Handler<> resume{[&state] { state.resume_waiters(); }};
     state.stream.on_connect(resume);
-    state.stream.on_drain(resume);
+    state.stream.on_drain({});
     state.stream.on_end(resume);
     state.stream.on_data([&state](Buffer&) { state.resume_waiters(); });
     state.stream.on_timeout({});
@@ -129,6 +134,10 @@ std::error_code Connection::Wait::failure() const noexcept {
         return stream().error();
     }
     return closed(stream()) && !state_->finished ? cancelled() : std::error_code{};
+}
+
+void Connection::Wait::watch_drain() const noexcept {
+    stream().on_drain(state_->on_drain);
 }
 
 void Connection::Wait::make_room(std::size_t size) const noexcept {
@@ -211,14 +220,22 @@ bool Connection::Write::await_ready() {
     if (refused_) {
         return true;
     }
-    return (buffer_ != nullptr ? stream().write(*buffer_) : stream().write(bytes_)) || over();
+    welcome_ = buffer_ != nullptr ? stream().write(*buffer_) : stream().write(bytes_);
+    return welcome_ || over();
 }
 
 bool Connection::Write::over() {
-    return closed(stream()) || stream().error() || !stream().congested();
+    if (closed(stream()) || stream().error() || !stream().congested()) {
+        return true;
+    }
+    watch_drain();
+    return false;
 }
 
 Result<> Connection::Write::await_resume() const noexcept {
+    if (welcome_) {
+        return {};
+    }
     const std::error_code error = failure();
     return refused_ && !error ? std::make_error_code(std::errc::broken_pipe) : error;
 }

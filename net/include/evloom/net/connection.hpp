@@ -44,6 +44,8 @@ public:
         std::error_code input_error() const noexcept;
         /// Why the stream was closed early, if it was.
         std::error_code failure() const noexcept;
+        /// Has over() asked again when the congestion ends.
+        void watch_drain() const noexcept;
         /// Lets the input grow to `size` bytes.
         void make_room(std::size_t size) const noexcept;
 
@@ -182,6 +184,8 @@ private:
     Buffer* buffer_;
     std::string_view bytes_;
     bool refused_ = false;
+    /// The stream took the bytes, and would take more.
+    bool welcome_ = false;
 };
 
 class EVLOOM_API Connection::Close final : public Wait {
