@@ -6,6 +6,7 @@ namespace {
 constexpr const char* floor_name = "epoll";
 
 const Goal no_slower{"libev", 1};
+const Goal near_callbacks{"evloom", 1 / 1.05};
 const Goal near_the_floor{floor_name, 1 / 1.05};
 
 Goal at_most(double limit) {
@@ -32,6 +33,7 @@ void add_timer_operations(std::vector<Row>& rows, const std::string& label, cons
 std::vector<Contestant> all_contestants() {
     return {
         {"evloom", "evloom", true},
+        {"coroutines", "coroutines", true},
         {"libev", "libev"},
         {"libev-drop-in", "libev", true, "libev.so.4"},
         {"libevent", "libevent"},
@@ -94,10 +96,12 @@ std::vector<Row> all_rows() {
          small_echo, "time", {"libevent", 1.4}},
         {"stream.64.libuv", "the same against libuv", small_echo, "time", {"libuv", 1}},
         {"stream.64.asio", "the same against Asio", small_echo, "time", {"asio", 1}},
+        {"stream.64.callbacks", "the same against callbacks", small_echo, "time", near_callbacks},
         {"stream.16k.libevent", "buffered echo, 16 KiB: server CPU",
          large_echo, "time", {"libevent", 4}},
         {"stream.16k.libuv", "the same against libuv", large_echo, "time", {"libuv", 1}},
         {"stream.16k.asio", "the same against Asio", large_echo, "time", {"asio", 1}},
+        {"stream.16k.callbacks", "the same against callbacks", large_echo, "time", near_callbacks},
 
         {"memory.stream", "one of 9,000 idle streams",
          slow({"stream_memory", 9000}), "bytes", {"libevent"}, Unit::bytes},
@@ -124,6 +128,9 @@ std::vector<Row> all_rows() {
 
 Goal goal_for(const Row& row, const Contestant& contestant) {
     Goal goal = row.goal;
+    if (goal.rival == contestant.name) {
+        return {};
+    }
     if (!contestant.drop_in.empty() && !goal.rival.empty() && goal.rival != floor_name) {
         goal.rival = contestant.worker;
         if (contestant.worker == "libevent") {
