@@ -3,6 +3,7 @@
 
 #include "tests/net/fixture.hpp"
 
+#include <evloom/coroutines.hpp>
 #include <evloom/timer.hpp>
 
 #include <cstdlib>
@@ -79,6 +80,30 @@ TEST_P(Economy, ASteadyEchoAllocatesNothing) {
         allocations_until(20);
         EXPECT_EQ(allocations_until(200), 0U);
     }
+}
+
+TEST_P(Economy, SteadyAwaitsAllocateNothing) {
+    test::SocketPair pair;
+    const test::Pipe pipe;
+    Connection near{Stream{loop(), own(pair.near)}};
+    Connection far{Stream{loop(), own(pair.far)}};
+    const auto allocations_in = [&](int rounds) -> Task<std::size_t> {
+        Buffer data{pattern(64)};
+        const std::size_t before = ledger.allocations;
+        for (int round = 0; round < rounds; ++round) {
+            (co_await near.write(data)).value();
+            (co_await timeout(1h, far.read(data))).value();
+            (co_await writable(pipe.writer.get())).value();
+            co_await sleep(0s);
+        }
+        co_return ledger.allocations - before;
+    };
+    const auto steady = spawn(loop(), [&]() -> Task<std::size_t> {
+        co_await allocations_in(20);
+        co_return co_await allocations_in(100);
+    });
+    ASSERT_TRUE(until([&] { return steady.done(); }));
+    EXPECT_EQ(steady.result(), 0U);
 }
 
 TEST_P(Economy, IdleStreamsHoldNoBufferMemory) {
