@@ -98,8 +98,13 @@ template <typename Query>
 Address ask(Query query, int fd) noexcept {
     sockaddr_storage storage{};
     socklen_t size = sizeof storage;
-    return query(fd, reinterpret_cast<sockaddr*>(&storage), &size) == 0 ? address_of(storage, size)
-                                                                        : Address{};
+    try {
+        return query(fd, reinterpret_cast<sockaddr*>(&storage), &size) == 0
+                   ? address_of(storage, size)
+                   : Address{};
+    } catch (const std::invalid_argument&) {
+        return {};
+    }
 }
 
 } // namespace

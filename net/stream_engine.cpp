@@ -1,5 +1,7 @@
 #include "net/stream_engine.hpp"
 
+#include "core/system/fork_count.hpp"
+
 #include <algorithm>
 #include <stdexcept>
 
@@ -66,6 +68,9 @@ void Stream::Engine::disown() noexcept {
     const bool busy = holds_ > 1;
     const Hold hold{*this};
     const Handlers dropped = std::exchange(handlers, {});
+    if (transport_ && merely_inherited()) {
+        abort();
+    }
     if (!transport_) {
         --holds_;
         return;
@@ -207,7 +212,7 @@ void Stream::Engine::output_changed() noexcept {
         drain_due_ = true;
         schedule();
     }
-    if (size > 0 && !blocked_) {
+    if (size > 0 && (!blocked_ || merely_inherited())) {
         schedule();
     }
 }
@@ -237,15 +242,32 @@ void Stream::Engine::transport_ready(Events ready) {
 
 void Stream::Engine::on_chores(Events events) {
     const Hold hold{*this};
+    if (has(events, Events::cleanup)) {
+        end_with_loop();
+        return;
+    }
     try {
-        has(events, Events::cleanup) ? flush() : settle();
+        settle();
     } catch (...) {
-        has(events, Events::cleanup) ? abort() : schedule();
+        schedule();
         throw;
     }
-    if (has(events, Events::cleanup)) {
-        abort();
+}
+
+void Stream::Engine::end_with_loop() noexcept {
+    try {
+        if (!merely_inherited()) {
+            flush();
+        }
+    } catch (...) {
+        // What is left is dropped in any case.
     }
+    abort();
+}
+
+// A child that tidies up must not send the parent's output again, or shut its connection down.
+bool Stream::Engine::merely_inherited() const noexcept {
+    return used_at_fork_count_ != core::fork_count();
 }
 
 void Stream::Engine::on_read_timer() {
@@ -280,6 +302,7 @@ void Stream::Engine::time_out(Error which) {
 }
 
 void Stream::Engine::schedule() noexcept {
+    used_at_fork_count_ = core::fork_count();
     if (!chores_.pending() && chores_.active()) {
         chores_.feed();
     }

@@ -69,6 +69,7 @@ private:
     void transport_ready(Events ready) override;
     void buffer_changed(Buffer& buffer, std::size_t added, std::size_t removed) noexcept override;
     void on_chores(Events events);
+    void end_with_loop() noexcept;
     void on_read_timer();
     void on_write_timer();
     void time_out(Error which);
@@ -93,6 +94,8 @@ private:
     /// The timeout that the write timer stands for at present.
     Delay StreamOptions::*write_limit() const noexcept;
     std::size_t input_room() const noexcept;
+    /// It was made before a fork, and this process has not used it since.
+    bool merely_inherited() const noexcept;
     bool reading() const noexcept;
     bool sending() const noexcept;
     bool lingering() const noexcept { return closing_ && end_sent_; }
@@ -105,6 +108,7 @@ private:
     std::size_t backlog_ = 0;
     /// The handle, or the loop in its place, and the calls in progress.
     unsigned holds_ = 1;
+    unsigned used_at_fork_count_ = 0;
     Events wanted_ = Events::none;
 
     bool established_ = false;

@@ -1,6 +1,7 @@
 // What a stream promises over every kind of transport, and through the life of its owner.
 
 #include "tests/net/fixture.hpp"
+#include "tests/support/forked_child.hpp"
 #include "tests/support/temp_folder.hpp"
 
 #include <evloom/timer.hpp>
@@ -335,6 +336,25 @@ TEST_P(StreamTest, OutlivesItsLoopClosed) {
     for (const int fd : fds) {
         EXPECT_EQ(::fcntl(fd, F_GETFD), -1);
     }
+}
+
+TEST_P(StreamTest, AForkedChildsCleanUpLeavesTheConnectionAlone) {
+    Ends ends = sockets<test::SocketPair>();
+    Peer near{loop(), std::move(ends.first)};
+    Peer far{loop(), std::move(ends.second)};
+    near->write("once");
+    far->write("once");
+    EXPECT_TRUE(test::passes_in_child([&] {
+        near.stream = {};
+        destroy_loop();
+    }));
+    for (Peer* peer : {&near, &far}) {
+        peer->stream.write(" only");
+        peer->stream.shutdown();
+    }
+    loop().run();
+    EXPECT_EQ(near.received, "once only");
+    EXPECT_EQ(far.received, "once only");
 }
 
 TEST_P(StreamTest, WorksOnBorrowedBuffersAndABorrowedDescriptor) {

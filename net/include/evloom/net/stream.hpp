@@ -65,7 +65,8 @@ public:
     Stream(Stream&& other) noexcept;
     Stream& operator=(Stream&& other) noexcept;
     /// Drops the handlers and calls close(), which the loop finishes on its own. To drop what is
-    /// queued, call abort() first.
+    /// queued, call abort() first. A forked child that has not used the stream only closes its
+    /// copy.
     ~Stream();
 
     explicit operator bool() const noexcept { return engine_ != nullptr; }
