@@ -197,12 +197,12 @@ private:
         ++started_;
         const Address& source = options_.source;
         Descriptor socket = open_socket(address, SOCK_STREAM);
-        if (!socket || (source.family() == address.family() &&
-                        ::bind(socket.get(), source.data(), source.size()) != 0)) {
-            note_failure(errno);
-        } else if (::connect(socket.get(), address.data(), address.size()) == 0) {
+        const bool prepared = socket && (source.family() != address.family() ||
+                                         ::bind(socket.get(), source.data(), source.size()) == 0);
+        if (prepared && ::connect(socket.get(), address.data(), address.size()) == 0) {
             return socket;
-        } else if (errno == EINPROGRESS || errno == EINTR) {
+        }
+        if (errno == EINPROGRESS || errno == EINTR) {
             watch(std::move(socket));
         } else if (errno == EAGAIN && address.family() == Address::Family::local) {
             // On Linux the listener's backlog is full, and no event tells when it no longer is.

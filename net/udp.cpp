@@ -357,6 +357,7 @@ void UdpSocket::resume() {
     engine_->update_receiving();
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the socket
 void UdpSocket::connect(const Address& peer) {
     if (::connect(fd(), peer.data(), peer.size()) != 0) {
         const int error = errno;
