@@ -13,7 +13,12 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # The build tree has the layout of an installed one, so plugins are found the same way in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
-set(EVLOOM_PLUGIN_DIR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/evloom/backends)
+get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(multi_config)
+  set(EVLOOM_PLUGIN_DIR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/$<CONFIG>/evloom/backends)
+else()
+  set(EVLOOM_PLUGIN_DIR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/evloom/backends)
+endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers $<$<BOOL:${EVLOOM_WERROR}>:-Werror>)

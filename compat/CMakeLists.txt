@@ -14,6 +14,4 @@ target_compile_options(evloom_drop_in INTERFACE -fno-strict-aliasing -fno-tree-s
 target_link_options(evloom_drop_in INTERFACE $<$<NOT:$<PLATFORM_ID:Darwin>>:LINKER:-z,nodelete>)
 add_dependencies(evloom_drop_in evloom_plugins)
 
-if(EVLOOM_LIBEV)
-  add_subdirectory(libev)
-endif()
+add_subdirectory(libev)

@@ -5,6 +5,8 @@ add_library(evloom SHARED
   wish_list.cpp
   $<TARGET_OBJECTS:evloom_core>)
 add_library(evloom::evloom ALIAS evloom)
+# So that building just a program builds the backends that it will look for.
+add_dependencies(evloom evloom_plugins)
 
 configure_file(version.hpp.in include/evloom/version.hpp @ONLY)
 set(public_headers ${PROJECT_SOURCE_DIR}/core/include ${CMAKE_CURRENT_SOURCE_DIR}/include
