@@ -9,6 +9,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# With CMAKE_UNITY_BUILD each target is one translation unit, so the names that are local to a file
+# must differ within a target.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # The build tree has the layout of an installed one, so plugins are found the same way in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})

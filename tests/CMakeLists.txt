@@ -4,6 +4,9 @@ include(GoogleTest)
 # Test programs are no part of the product, so they stay out of bin/.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
+# Optimising the tests themselves costs minutes of compiling and gains nothing.
+add_compile_options(-O0)
+
 # The programs labelled "threads", which are all that ThreadSanitizer needs.
 add_custom_target(evloom_tests_threads)
 
