@@ -141,10 +141,10 @@ UniqueFd open_clock_step_fd() noexcept {
     const StandardStreamGuard guard;
     UniqueFd fd{::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)};
     // The timer never expires. Setting the clock cancels it, each time, and that is the event.
-    itimerspec never{};
-    never.it_value.tv_sec = std::numeric_limits<time_t>::max();
+    itimerspec far_off{};
+    far_off.it_value.tv_sec = std::numeric_limits<time_t>::max();
     constexpr int flags = TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET;
-    if (fd && ::timerfd_settime(fd.get(), flags, &never, nullptr) != 0) {
+    if (fd && ::timerfd_settime(fd.get(), flags, &far_off, nullptr) != 0) {
         return {};
     }
     return fd;

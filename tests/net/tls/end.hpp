@@ -9,6 +9,8 @@
 
 namespace evloom::test {
 
+inline const std::error_code success;
+
 /// One end of a TLS connection, which takes notes of what its stream reports.
 struct End {
     End(Loop& loop, std::unique_ptr<net::TlsTransport> transport,

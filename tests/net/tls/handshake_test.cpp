@@ -60,8 +60,6 @@ protected:
     std::unique_ptr<End> server;
 };
 
-const std::error_code success;
-
 TEST_F(TlsHandshake, VerifiesNamesAndAddresses) {
     const TlsIdentity identity =
         authority.issue({.names = "DNS:server.test,DNS:*.wild.test,DNS:a*.part.test,DNS:127.0.0.3,"

@@ -16,7 +16,6 @@ using namespace net;
 using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
 
-const std::error_code success;
 const Words ancient{"-tls1_1", "-cipher", "DEFAULT:@SECLEVEL=0"};
 
 class PeerTest : public BackendTest {

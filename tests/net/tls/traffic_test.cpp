@@ -18,8 +18,6 @@ namespace {
 using namespace net;
 using Transports = std::pair<std::unique_ptr<Transport>, std::unique_ptr<Transport>>;
 
-const std::error_code success;
-
 /// Counts OpenSSL's requests for as much memory as a record takes.
 std::size_t large_allocations = 0;
 const int counting = CRYPTO_set_mem_functions(
@@ -340,7 +338,7 @@ TEST_P(TlsTraffic, AdoptsTheProgramsOwnSslObject) {
     ASSERT_EQ(::write(server->tls->fd(), "not a record", 12), 12);
     const std::unique_ptr<Transport> transport = client->stream.release_transport();
     Buffer input;
-    EXPECT_EQ(transport->read(input, 100).status, Outcome::failed);
+    EXPECT_EQ(transport->read(input, 100).status, net::Outcome::failed);
     ASSERT_FALSE(client->tls->native_errors().empty());
     EXPECT_EQ(ERR_GET_REASON(client->tls->native_errors()[0]), SSL_R_WRONG_VERSION_NUMBER);
 }
