@@ -95,7 +95,8 @@ bool NativeEngine::run_here(Run mode) {
         ~Runner() { id = former; }
     } const runner{Hold{*this}, runner_};
 #endif
-    return run(mode);
+    // The caller may be waiting for just those events.
+    return run(mode == Run::once && !pending().empty() ? Run::no_wait : mode);
 }
 
 void NativeEngine::dispatch() {

@@ -48,6 +48,15 @@ TEST_P(RunTest, OnceBlocksUntilThereIsAnEvent) {
     EXPECT_EQ(timer.take(), Calls{Events::timer});
 }
 
+TEST_P(RunTest, OnceDoesNotBlockAfterAnEventThatWasPending) {
+    Loop loop = open();
+    Recorded<Timer> timer{loop};
+    timer->start(1h);
+    timer->feed();
+    EXPECT_TRUE(loop.run_once());
+    EXPECT_EQ(timer.take(), Calls{Events::custom});
+}
+
 TEST_P(RunTest, NowaitIsOneIterationThatDoesNotBlock) {
     Loop loop = open();
     Recorded<Timer> timer{loop};

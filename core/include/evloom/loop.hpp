@@ -43,7 +43,7 @@ public:
     /// exception from a callback passes through; the events not yet delivered stay pending.
     /// Throws std::system_error if the kernel refuses to wait.
     bool run();
-    /// Runs one iteration, which blocks until an event or a signal arrives.
+    /// Runs one iteration, which blocks until an event or a signal arrives unless one is pending.
     bool run_once();
     /// Runs one iteration without blocking.
     bool run_nowait();
