@@ -13,8 +13,6 @@
 namespace evloom::net {
 namespace {
 
-const std::error_code success;
-
 class BadPeerFixture : public NetTest {
 protected:
     /// Writes for as long as the stream at the other end takes it, and returns how much that was.

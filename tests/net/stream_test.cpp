@@ -84,7 +84,6 @@ protected:
 EVLOOM_BACKEND_SUITE(StreamTest, StreamFixture);
 
 constexpr std::string_view question = "question";
-const std::error_code success;
 
 TEST_P(StreamTest, EchoesEveryByteToAPeerThatSendsAllAtOnceAndHalfCloses) {
     const std::string sent = pattern(2 * mib);
