@@ -10,7 +10,8 @@ struct Acceptor::State : std::enable_shared_from_this<State> {
         const auto on_accept = [this](Descriptor socket, const Address&) {
             hand_over(std::move(socket));
         };
-        listener.emplace(loop, std::forward<Place>(place), on_accept, how...).pause();
+        listener = std::make_unique<Listener>(loop, std::forward<Place>(place), on_accept, how...);
+        listener->pause();
     }
 
     // Pausing comes last, because a task that accepts again at once is to get the next connection
@@ -23,14 +24,15 @@ struct Acceptor::State : std::enable_shared_from_this<State> {
         pause_if_unwanted();
     }
 
-    void pause_if_unwanted() noexcept {
+    void pause_if_unwanted() const noexcept {
         if (listener && waiters.empty()) {
             listener->pause();
         }
     }
 
     StreamOptions options;
-    std::optional<Listener> listener;
+    /// Null once closed.
+    std::unique_ptr<Listener> listener;
     coro::WaitQueue waiters;
 };
 
@@ -41,7 +43,7 @@ Acceptor::Acceptor(Loop& loop, Descriptor socket, const StreamOptions& options)
     : state_{std::make_shared<State>(loop, options, std::move(socket))} {}
 
 void Acceptor::on_error(Handler<std::error_code> handler) noexcept {
-    if (state_ && state_->listener) {
+    if (state_) {
         state_->listener->on_error(std::move(handler));
     }
 }
@@ -54,7 +56,7 @@ void Acceptor::close() noexcept {
 }
 
 Address Acceptor::address() const noexcept {
-    return state_ && state_->listener ? state_->listener->address() : Address{};
+    return state_ ? state_->listener->address() : Address{};
 }
 
 Acceptor::AcceptSocket::~AcceptSocket() {
@@ -70,9 +72,7 @@ bool Acceptor::AcceptSocket::await_ready() const noexcept {
 
 void Acceptor::AcceptSocket::await_suspend(Continuation task) {
     accepting_ = task;
-    if (state_->listener) {
-        state_->listener->resume();
-    }
+    state_->listener->resume();
     state_->waiters.push(*this, task);
 }
 

@@ -83,6 +83,7 @@ Stream& Connection::stream() const {
     return state()->stream;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the stream
 void Connection::shutdown() {
     stream().shutdown();
 }

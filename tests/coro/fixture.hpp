@@ -50,7 +50,7 @@ protected:
     /// Spawns a task for the awaitable, and lets it run until it waits.
     template <typename A>
     auto begin(A awaitable) {
-        const auto handle = spawn(loop(), awaiting(std::move(awaitable)));
+        auto handle = spawn(loop(), awaiting(std::move(awaitable)));
         loop().invoke_pending();
         return handle;
     }

@@ -335,22 +335,24 @@ TEST_P(Timeouts, WaitForATaskToLeaveANestedRun) {
     EXPECT_TRUE(came_back);
 }
 
+// NOLINTBEGIN(readability-convert-member-functions-to-static): called on an object
 /// An awaitable as other libraries write them.
 class Foreign {
 public:
     explicit Foreign(std::coroutine_handle<>& slot) noexcept : slot_{&slot} {}
 
-    static bool await_ready() noexcept { return false; }
+    bool await_ready() const noexcept { return false; }
     void await_suspend(std::coroutine_handle<> handle) const noexcept { *slot_ = handle; }
-    static int await_resume() noexcept { return 7; }
+    int await_resume() const noexcept { return 7; }
 
 private:
     std::coroutine_handle<>* slot_;
 };
 
 struct ResumesAtOnce : std::suspend_always {
-    static std::coroutine_handle<> await_suspend(std::coroutine_handle<> handle) { return handle; }
+    std::coroutine_handle<> await_suspend(std::coroutine_handle<> handle) const { return handle; }
 };
+// NOLINTEND(readability-convert-member-functions-to-static)
 
 TEST_P(Tasks, AwaitWhatKnowsNothingOfEvloom) {
     std::coroutine_handle<> slot;

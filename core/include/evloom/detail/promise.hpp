@@ -33,7 +33,7 @@ struct EndingWith : Ending {
 
     T take() {
         Ending::take();
-        return std::move(value).value();
+        return std::move(*value); // NOLINT(bugprone-unchecked-optional-access): or it threw
     }
 };
 
@@ -53,7 +53,8 @@ struct EVLOOM_API Frame {
     using Owner = std::unique_ptr<Frame, Destroy>;
 
     struct Return : std::suspend_always {
-        static void await_suspend(Continuation task) noexcept { task.frame().finish(); }
+        // NOLINTNEXTLINE(readability-convert-member-functions-to-static): called on an object
+        void await_suspend(Continuation task) const noexcept { task.frame().finish(); }
     };
 
     /// Makes `task` the callee, and the next to run.
