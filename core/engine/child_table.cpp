@@ -149,10 +149,8 @@ void ChildTable::on_exit_notice(Engine* engine, Head* head, int events) {
     const pid_t pid = static_cast<Record*>(head->data)->pid;
     if ((events & bits(Events::error)) != 0) {
         table.announce(pid, {}, head->error);
-    } else if (table.records_.contains(any) && table.records_.find(any)->second.watcher.pending) {
-        // That watcher has yet to see its last report. The pidfd stays readable.
-    } else {
-        table.reap(pid);
+    } else if (table.second_look_.pending == 0 && table.reap(pid)) {
+        table.look_again();
     }
 }
 

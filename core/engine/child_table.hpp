@@ -64,7 +64,8 @@ private:
     Engine& engine_;
     Records records_;
     Head signal_watcher_;
-    /// A watcher holds one report, so the next child is reaped only after the callbacks have run.
+    /// A watcher holds one report, so the next child is reaped only after the callbacks have run:
+    /// while this is pending, nothing else reaps.
     Head second_look_;
     std::size_t signal_users_ = 0;
     std::size_t wanting_all_changes_ = 0;

@@ -11,6 +11,7 @@
 
 #include <evloom/evloom.hpp>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -197,6 +198,27 @@ TEST_P(ChildTest, AnyReportsEachOfSeveralThatEndTogether) {
     EXPECT_TRUE(run_until(loop, [&] { return codes.size() == 3; }));
     EXPECT_EQ(codes, (std::map<pid_t, int>{{a.pid(), 1}, {b.pid(), 2}, {c.pid(), 3}}));
     EXPECT_TRUE(child.active());
+}
+
+TEST_P(ChildTest, AnyAlsoReportsOneThatHasAWatcherOfItsOwn) {
+    with_and_without(&Facilities::pidfd, [](Loop& loop) {
+        const Process watched{pause, 60s};
+        const Process other{pause, 60s};
+        std::vector<pid_t> seen;
+        Child any{loop, [&] { seen.push_back(any.pid()); }};
+        Recorded<Child> own{loop};
+        any.start(Child::any);
+        own->start(watched.pid());
+        loop.run_nowait();
+        for (const Process* process : {&watched, &other}) {
+            process->signal(SIGKILL);
+            siginfo_t info{};
+            checked(waitid(P_PID, process->pid(), &info, WEXITED | WNOWAIT), "waitid");
+        }
+        EXPECT_EQ(next_calls(loop, own), Calls{Events::child});
+        EXPECT_TRUE(run_until(loop, [&] { return seen.size() == 2; }));
+        EXPECT_TRUE(std::ranges::is_permutation(seen, std::array{watched.pid(), other.pid()}));
+    });
 }
 
 TEST_P(ChildTest, GetsAnErrorIfSomethingElseReapsIt) {
