@@ -17,6 +17,8 @@
 #include <memory>
 #include <optional>
 
+#include <unistd.h>
+
 namespace evloom::core {
 
 /// Where the faces differ in the order of callbacks.
@@ -352,6 +354,8 @@ private:
     unsigned kernel_fork_count_ = fork_count();
     unsigned announced_fork_count_ = kernel_fork_count_;
     unsigned reported_fork_count_ = kernel_fork_count_;
+    /// The process that made the kernel state.
+    pid_t kernel_process_ = ::getpid();
     /// notify_fork() has told of a fork that fork_count() does not show.
     bool fork_reported_ = false;
     bool report_unannounced_ = false;

@@ -36,6 +36,7 @@ void Engine::repair() {
     close_kernel_state(forked || lost);
     damage_ = Damage::stale;
     kernel_fork_count_ = fork_count();
+    kernel_process_ = ::getpid();
     fork_reported_ = false;
     if (forked) {
         waker_->mark_all();
@@ -124,7 +125,10 @@ Capabilities Engine::capabilities_in_use() const noexcept {
 }
 
 void Engine::notify_fork() noexcept {
-    if (std::exchange(reported_fork_count_, fork_count()) == fork_count() && !fork_unannounced()) {
+    const bool noticed = std::exchange(reported_fork_count_, fork_count()) != fork_count();
+    // The fork that was noticed may be an earlier one, such as that which made a daemon.
+    const bool cloned_since = owns_kernel_state() && kernel_process_ != ::getpid();
+    if (cloned_since || (!noticed && !fork_unannounced())) {
         fork_reported_ = report_unannounced_ = true;
         disturb();
     }

@@ -225,6 +225,25 @@ TEST_P(ForkTest, ARawCloneIsReportedByHand) {
     EXPECT_EQ(next_calls(loop, input), Calls{Events::read});
 }
 
+TEST_P(ForkTest, ARawCloneCanBeReportedInAProcessThatWasForked) {
+    Loop loop = open();
+    Recorded<Fork> forked{loop};
+    forked->start();
+    EXPECT_TRUE(passes_in_child([&] {
+        loop.run_nowait();
+        EXPECT_EQ(forked.take(), Calls{Events::fork});
+        const std::uint64_t rebuilds = loop.counters().rebuilds;
+        const auto pid = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+        if (pid == 0) {
+            loop.notify_fork();
+            loop.run_nowait();
+            EXPECT_EQ(forked.take(), Calls{Events::fork});
+            EXPECT_EQ(loop.counters().rebuilds, rebuilds + 1);
+        }
+        join_child(pid);
+    }));
+}
+
 TEST_P(ForkTest, TheParentsChildrenAreAnErrorInTheChild) {
     for (const bool pidfd : {true, false}) {
         Loop loop = open({.facilities = {.pidfd = pidfd}});
