@@ -22,30 +22,24 @@ NativeEngine::~NativeEngine() = default;
 void NativeEngine::close() noexcept {
     assert_thread();
     closing_ = true;
-    close_to_other_threads();
-    while (pending().pop()) {
-    }
-    invoke_cleanup_watchers_safely();
-    // A cleanup watcher may have been the first to post or offload.
-    close_to_other_threads();
-    // Atomic, because another thread may be sending to an Async.
-    visit([](const Sighting& sighting) { std::atomic_ref{sighting.watcher->slot}.store(0); });
-    anchor_->engine = nullptr;
-    retire();
-}
-
-void NativeEngine::close_to_other_threads() noexcept {
     if (inbox_) {
         inbox_->close();
     }
     if (pool_) {
         pool_->close();
     }
+    while (pending().pop()) {
+    }
+    invoke_cleanup_watchers_safely();
+    // Atomic, because another thread may be sending to an Async.
+    visit([](const Sighting& sighting) { std::atomic_ref{sighting.watcher->slot}.store(0); });
+    anchor_->engine = nullptr;
+    retire();
 }
 
 const std::shared_ptr<Inbox>& NativeEngine::inbox() {
     check_thread();
-    if (!inbox_) {
+    if (!inbox_ && !closing_) {
         inbox_ = std::make_shared<Inbox>(*this);
     }
     return inbox_;
@@ -53,6 +47,9 @@ const std::shared_ptr<Inbox>& NativeEngine::inbox() {
 
 WorkerPool& NativeEngine::pool() {
     check_thread();
+    if (closing_) {
+        throw std::logic_error{"evloom: work is offloaded to a loop that is being destroyed"};
+    }
     if (!pool_) {
         pool_ = std::make_unique<WorkerPool>(*this, offload_threads_);
     }

@@ -53,7 +53,7 @@ public:
         return anchor_.get();
     }
 
-    /// These two are made on first use.
+    /// These two are made on first use. While closing, inbox() may be null and pool() throws.
     const std::shared_ptr<Inbox>& inbox();
     WorkerPool& pool();
     /// Adds what those two have that keeps the loop alive.
@@ -99,7 +99,6 @@ private:
     std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept override;
     std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept override;
     void invoke_and_time_pending();
-    void close_to_other_threads() noexcept;
     void invoke_cleanup_watchers_safely() noexcept;
 
     Loop* owner_;

@@ -83,9 +83,6 @@ WorkerPool::WorkerPool(NativeEngine& engine, unsigned most_threads)
 }
 
 void WorkerPool::start(Offload& handle, std::unique_ptr<Job> job) {
-    if (closed_) {
-        Access::throw_loop_gone();
-    }
     follow_fork();
     std::list<Assignment> fresh(1);
     start_thread_if_needed();

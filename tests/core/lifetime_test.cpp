@@ -385,6 +385,23 @@ TEST_P(LifetimeTest, CleanupRunsOnlyWhenTheLoopIsDestroyed) {
     EXPECT_FALSE(stopped.called());
 }
 
+TEST_P(LifetimeTest, ALoopThatIsBeingDestroyedTakesNoWork) {
+    auto loop = std::make_unique<Loop>(open());
+    Recorded<Timer> timer{*loop};
+    Cleanup cleanup{*loop, [&, &dying = *loop] {
+                        const std::shared_ptr<void> feeds{nullptr, [&](void*) { timer->feed(); }};
+                        EXPECT_FALSE(Poster{dying}.post([feeds] {}));
+                        EXPECT_THROW(Offload(
+                                         dying, [] {}, [](auto) {})
+                                         .detach(),
+                                     std::logic_error);
+                    }};
+    cleanup.start();
+    loop.reset();
+    EXPECT_EQ(timer.take(), Calls{Events::custom});
+    EXPECT_FALSE(timer->pending());
+}
+
 TEST_P(LifetimeTest, CleanupMayDestroyItselfOrThrow) {
     auto loop = std::make_unique<Loop>(open());
     std::string log;

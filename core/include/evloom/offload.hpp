@@ -114,7 +114,7 @@ public:
 
     /// Queues `work`, and later calls `done` with its WorkResult. Neither need be copyable, and
     /// both are destroyed on the loop's thread. Throws std::system_error if the pool has no thread
-    /// and cannot start one.
+    /// and cannot start one, and std::logic_error if the loop is being destroyed.
     ///
     /// In a forked child, work that had not finished gives a std::system_error with ECANCELED.
     template <BlockingWork Work, std::invocable<WorkResult<WorkValue<Work>>> Done>
