@@ -6,8 +6,19 @@ namespace evloom {
 
 using core::Engine;
 
+namespace {
+
+const LoopOptions& checked(const LoopOptions& options) {
+    if (options.memory == nullptr) {
+        throw std::invalid_argument{"evloom: LoopOptions::memory is null"};
+    }
+    return options;
+}
+
+} // namespace
+
 Loop::Loop(const evloom_backend& backend, const LoopOptions& options)
-    : engine_{new core::NativeEngine{*this, backend, options}} {}
+    : engine_{new core::NativeEngine{*this, backend, checked(options)}} {}
 
 Loop::Loop(Loop&& other) noexcept : engine_{nullptr} {
     *this = std::move(other);

@@ -21,6 +21,10 @@ TEST_P(RunTest, UsesTheBackendThatWasAskedFor) {
     EXPECT_EQ(open().backend_name(), GetParam().name);
 }
 
+TEST_P(RunTest, RefusesANullMemoryResource) {
+    EXPECT_THROW(open({.memory = nullptr}), std::invalid_argument);
+}
+
 TEST_P(RunTest, DoesNotBlockWithNothingActive) {
     Loop loop = open();
     EXPECT_FALSE(loop.run());

@@ -19,7 +19,7 @@ struct Facilities {
 struct LoopOptions {
     /// Null for the system's clocks.
     Clock* clock = nullptr;
-    /// Serves the loop's tables and queues.
+    /// Serves the loop's tables and queues. Null throws std::invalid_argument.
     std::pmr::memory_resource* memory = std::pmr::new_delete_resource();
     Facilities facilities{};
     /// How much offloaded work may run at once; at least one piece.
