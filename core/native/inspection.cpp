@@ -81,10 +81,12 @@ std::vector<WatcherInfo> Loop::keeping_alive() const {
 }
 
 void Loop::on_slow_callback(Delay threshold, std::function<void(const SlowCallback&)> hook) {
+    engine_->check_thread();
     engine_->on_slow_callback(threshold.value().count(), std::move(hook));
 }
 
 void Loop::on_log(std::function<void(std::string_view)> hook) {
+    engine_->check_thread();
     engine_->on_log(std::move(hook));
 }
 

@@ -97,10 +97,12 @@ void Loop::resume() noexcept {
 }
 
 void Loop::set_io_collect_interval(Delay interval) noexcept {
+    engine_->assert_thread();
     engine_->set_io_collect_interval(interval.value().count());
 }
 
 void Loop::set_timer_collect_interval(Delay interval) noexcept {
+    engine_->assert_thread();
     engine_->set_timer_collect_interval(interval.value().count());
 }
 
@@ -151,6 +153,7 @@ int Loop::pollable_fd() {
 }
 
 std::optional<Duration> Loop::time_to_next_deadline() noexcept {
+    engine_->assert_thread();
     const core::Nanos left = engine_->idle_time();
     return left == core::never ? std::nullopt : std::optional{Duration{left}};
 }

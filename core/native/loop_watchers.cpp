@@ -30,6 +30,7 @@ template class EVLOOM_API PhaseWatcher<WatcherKind::fork>;
 template class EVLOOM_API PhaseWatcher<WatcherKind::cleanup>;
 
 void Embed::start(Loop& inner) {
+    Access::engine(inner).check_thread();
     stop();
     Access::engine(*this).embeds().start(Access::head(*this), Access::engine(inner));
 }

@@ -94,10 +94,22 @@ TEST_P(ThreadTest, ADebugBuildCatchesUseFromTheWrongThread) {
     Loop loop = open();
     Timer timer{loop, [] {}};
     const std::function<void()> misuses[] = {
-        [&] { timer.start(1s); },          [&] { timer.feed(); },
-        [&] { loop.run_nowait(); },        [&] { loop.invoke_pending(); },
-        [&] { loop.pollable_fd(); },       [&] { switch_backend(loop, GetParam().wishes()); },
-        [&] { Poster{loop}.post([] {}); }, [&] { Offload{loop, [] {}, [](auto) {}}.detach(); },
+        [&] { timer.start(1s); },
+        [&] { timer.feed(); },
+        [&] { loop.run_nowait(); },
+        [&] { loop.invoke_pending(); },
+        [&] { loop.pollable_fd(); },
+        [&] { switch_backend(loop, GetParam().wishes()); },
+        [&] { Poster{loop}.post([] {}); },
+        [&] {
+            Offload{loop, [] {}, [](auto) {}}.detach();
+        },
+        [&] { loop.on_log({}); },
+        [&] { loop.on_slow_callback(1s, {}); },
+        [&] {
+            Loop outer = open();
+            Embed{outer}.start(loop);
+        },
     };
     Timer running{loop, [&] {
                       for (const auto& misuse : misuses) {
@@ -123,6 +135,9 @@ TEST_P(ThreadTest, ADebugBuildEndsTheProgramWhereItCannotThrow) {
     };
     EXPECT_DEATH(misuse([&] { timer.stop(); }), "another thread");
     EXPECT_DEATH(misuse([&] { loop.stop(); }), "another thread");
+    EXPECT_DEATH(misuse([&] { loop.time_to_next_deadline(); }), "another thread");
+    EXPECT_DEATH(misuse([&] { loop.set_io_collect_interval(1s); }), "another thread");
+    EXPECT_DEATH(misuse([&] { loop.set_timer_collect_interval(1s); }), "another thread");
     EXPECT_DEATH(misuse([&] { const Loop taken = std::move(loop); }), "another thread");
 }
 
