@@ -15,7 +15,8 @@ struct Facilities {
     bool timerfd = true; ///< the wall clock is checked once a second while a Periodic is active
 };
 
-/// What a loop takes from outside. The clock and the memory resource must outlive the loop.
+/// What a loop takes from outside. The clock and the memory resource must outlive the loop, and
+/// the run in which a callback destroys it.
 struct LoopOptions {
     /// Null for the system's clocks.
     Clock* clock = nullptr;
