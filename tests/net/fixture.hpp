@@ -15,6 +15,8 @@
 
 namespace evloom::net {
 
+inline const std::error_code success;
+
 using namespace std::chrono_literals;
 
 constexpr std::size_t kib = 1024;
