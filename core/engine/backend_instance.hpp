@@ -20,10 +20,11 @@ public:
     BackendInstance(BackendInstance&& other) noexcept
         : table_{other.table_}, instance_{other.instance_},
           exists_{std::exchange(other.exists_, false)} {}
-    BackendInstance& operator=(BackendInstance other) noexcept {
-        std::swap(table_, other.table_);
-        std::swap(instance_, other.instance_);
-        std::swap(exists_, other.exists_);
+    BackendInstance& operator=(BackendInstance&& other) noexcept {
+        BackendInstance taken{std::move(other)};
+        std::swap(table_, taken.table_);
+        std::swap(instance_, taken.instance_);
+        std::swap(exists_, taken.exists_);
         return *this;
     }
     ~BackendInstance() { destroy(0); }

@@ -12,8 +12,10 @@ public:
     UniqueFd() noexcept = default;
     explicit UniqueFd(int fd) noexcept : fd_{fd} {}
     UniqueFd(UniqueFd&& other) noexcept : fd_{other.release()} {}
-    UniqueFd& operator=(UniqueFd other) noexcept {
-        std::swap(fd_, other.fd_);
+    // Not by value: in a template, clang 16 never destroys that parameter of `fd = {}`.
+    UniqueFd& operator=(UniqueFd&& other) noexcept {
+        UniqueFd taken{std::move(other)};
+        std::swap(fd_, taken.fd_);
         return *this;
     }
     ~UniqueFd() {

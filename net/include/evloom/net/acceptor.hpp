@@ -52,8 +52,9 @@ public:
     /// Takes over a socket that is listening already.
     Acceptor(Loop& loop, Descriptor socket, const StreamOptions& options = {});
     Acceptor(Acceptor&&) noexcept = default;
-    Acceptor& operator=(Acceptor other) noexcept {
-        state_.swap(other.state_);
+    Acceptor& operator=(Acceptor&& other) noexcept {
+        Acceptor taken{std::move(other)};
+        state_.swap(taken.state_);
         return *this;
     }
     ~Acceptor() { close(); }

@@ -67,8 +67,9 @@ public:
     /// empty.
     explicit Connection(Stream stream);
     Connection(Connection&&) noexcept = default;
-    Connection& operator=(Connection other) noexcept {
-        state_.swap(other.state_);
+    Connection& operator=(Connection&& other) noexcept {
+        Connection taken{std::move(other)};
+        state_.swap(taken.state_);
         return *this;
     }
     ~Connection();

@@ -12,8 +12,9 @@ public:
     Descriptor() noexcept = default;
     explicit Descriptor(int fd) noexcept : fd_{fd} {}
     Descriptor(Descriptor&& other) noexcept : fd_{other.release()} {}
-    Descriptor& operator=(Descriptor other) noexcept {
-        std::swap(fd_, other.fd_);
+    Descriptor& operator=(Descriptor&& other) noexcept {
+        Descriptor taken{std::move(other)};
+        std::swap(fd_, taken.fd_);
         return *this;
     }
     ~Descriptor() {

@@ -27,8 +27,14 @@ public:
         }
     }
     Handler(Handler&& other) noexcept : box_{std::exchange(other.box_, nullptr)} {}
-    Handler& operator=(Handler other) noexcept {
-        std::swap(box_, other.box_);
+    Handler& operator=(Handler&& other) noexcept {
+        Handler taken{std::move(other)};
+        std::swap(box_, taken.box_);
+        return *this;
+    }
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it goes through a copy
+    Handler& operator=(const Handler& other) noexcept {
+        *this = Handler{other};
         return *this;
     }
     // NOLINTBEGIN(clang-analyzer-cplusplus.NewDelete*): the analyser does not follow the count
