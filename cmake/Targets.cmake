@@ -26,6 +26,9 @@ endif()
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers $<$<BOOL:${EVLOOM_WERROR}>:-Werror>)
 
+# g++ gives this for file-local types in any file but the main one, which in a unity build is all.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+
 if(EVLOOM_SANITIZE)
   add_compile_options(-fsanitize=${EVLOOM_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

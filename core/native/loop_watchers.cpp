@@ -22,12 +22,11 @@ void PhaseWatcher<kind>::stop() noexcept {
     }
 }
 
-// Clang would otherwise hide these, because the type of their argument is hidden.
-template class EVLOOM_API PhaseWatcher<WatcherKind::idle>;
-template class EVLOOM_API PhaseWatcher<WatcherKind::prepare>;
-template class EVLOOM_API PhaseWatcher<WatcherKind::check>;
-template class EVLOOM_API PhaseWatcher<WatcherKind::fork>;
-template class EVLOOM_API PhaseWatcher<WatcherKind::cleanup>;
+template class PhaseWatcher<WatcherKind::idle>;
+template class PhaseWatcher<WatcherKind::prepare>;
+template class PhaseWatcher<WatcherKind::check>;
+template class PhaseWatcher<WatcherKind::fork>;
+template class PhaseWatcher<WatcherKind::cleanup>;
 
 void Embed::start(Loop& inner) {
     Access::engine(inner).check_thread();

@@ -12,7 +12,8 @@
 
 namespace evloom {
 
-enum class WatcherKind : std::uint8_t {
+// Exported, or clang would hide each PhaseWatcher for the type of its argument.
+enum class EVLOOM_API WatcherKind : std::uint8_t {
     io,
     timer,
     periodic,

@@ -72,6 +72,12 @@ private:
 
 namespace coro {
 
+// g++ takes the frames of these for classes of a header that hold a program's file-local types.
+#ifndef __clang__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+
 template <typename Function, typename... Arguments>
 std::invoke_result_t<Function&, Arguments...> call_with_copies(Function function,
                                                                Arguments... arguments) {
@@ -91,6 +97,10 @@ template <Action A>
 Task<> as_task(A action) {
     co_await std::move(action);
 }
+
+#ifndef __clang__
+#pragma GCC diagnostic pop
+#endif
 
 template <Action... Actions>
 std::vector<Task<>> list_of(Actions... actions) {
