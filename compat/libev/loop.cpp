@@ -4,6 +4,7 @@
 #include "compat/common/diagnostics.hpp"
 #include "compat/libev/backends.hpp"
 #include "compat/libev/library.hpp"
+#include "core/system/fork_proof_mutex.hpp"
 
 #include <unistd.h>
 
@@ -22,7 +23,14 @@ constexpr core::Dialect dialect{.lowest_priority = EV_MINPRI,
 // the loop and make it anew, as after a fork.
 alignas(ev_loop) std::byte default_place[sizeof(ev_loop)];
 bool default_place_taken = false;
-std::atomic<std::uintptr_t> closed_default_loops;
+
+ev_loop* first_open_loop = nullptr;
+std::uint32_t last_serial = 0;
+
+std::unique_lock<std::mutex> lock_open_loops() {
+    static std::mutex& mutex = core::fork_proof_mutex();
+    return std::unique_lock{mutex};
+}
 
 LoopOptions options_for(unsigned flags) noexcept {
     return {.memory = &libev::memory(),
@@ -52,6 +60,9 @@ ev_loop::ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role)
     if (role == Role::default_loop) {
         children().reap_all();
     }
+    const auto lock = lock_open_loops();
+    serial_ = ++last_serial;
+    next_open_ = std::exchange(first_open_loop, this);
 }
 
 ev_loop* ev_loop::open(unsigned flags, Role role) {
@@ -70,13 +81,27 @@ void ev_loop::close() {
     invoke_cleanup_watchers();
     if (this == ev_default_loop_ptr) {
         ev_default_loop_ptr = nullptr;
-        ++closed_default_loops;
+    }
+    {
+        const auto lock = lock_open_loops();
+        if (ev_loop*& link = link_to(serial_); link == this) {
+            link = next_open_;
+        }
     }
     retire();
 }
 
-std::uintptr_t ev_loop::default_loops_closed() noexcept {
-    return closed_default_loops;
+ev_loop*& ev_loop::link_to(std::uint32_t serial) noexcept {
+    ev_loop** link = &first_open_loop;
+    while (*link != nullptr && (*link)->serial_ != serial) {
+        link = &(*link)->next_open_;
+    }
+    return *link;
+}
+
+ev_loop* ev_loop::with_serial(std::uint32_t serial) {
+    const auto lock = lock_open_loops();
+    return link_to(serial);
 }
 
 bool ev_loop::run_guarded(Run mode) {

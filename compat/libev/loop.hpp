@@ -96,8 +96,10 @@ public:
     [[gnu::cold]] void fail(Head& watcher, const char* message, int error);
 
     unsigned flags() const noexcept { return flags_; }
-    /// Counts the default loops that have been closed.
-    static std::uintptr_t default_loops_closed() noexcept;
+    /// Tells this loop from earlier and later ones at the same address.
+    std::uint32_t serial() const noexcept { return serial_; }
+    /// Null if that loop has been closed.
+    static ev_loop* with_serial(std::uint32_t serial);
 
     void* user_data = nullptr;
     ev_loop_callback invoke_hook = nullptr;
@@ -122,7 +124,12 @@ private:
 
     void check_for_fork() noexcept;
 
+    /// The link that points to the open loop with this serial, or else the list's last, null one.
+    static ev_loop*& link_to(std::uint32_t serial) noexcept;
+
     unsigned flags_;
+    std::uint32_t serial_ = 0;
+    ev_loop* next_open_ = nullptr;
     /// An exception that is thrown meanwhile is the program's.
     bool in_program_ = false;
     /// For EVFLAG_FORKCHECK: the process that was last seen, and fork_count() at that time.

@@ -15,29 +15,36 @@ using namespace evloom::libev;
 
 namespace {
 
-// The private field `next` has room for one number.
+/// What the private field `next` holds while a watcher is active. With it the right thing is let go
+/// even if the program has since written `fd`, `signum` or `pid`.
+struct Note {
+    int number;
+    std::uint32_t loop_serial;
+};
 
-void note(ev_watcher_list*& next, std::uintptr_t number) noexcept {
-    next = reinterpret_cast<ev_watcher_list*>(number);
-}
-
-std::uintptr_t noted(const ev_watcher_list* next) noexcept {
-    return reinterpret_cast<std::uintptr_t>(next);
-}
-
-// libev's signal and child watchers outlive the default loop, and its manual tells programs to stop
-// them by hand. They note which default loop they are on; 0 stands for another loop.
-
-std::uintptr_t generation_of(const ev_loop* loop) noexcept {
-    return loop == ev_default_loop_ptr ? ev_loop::default_loops_closed() + 1 : 0;
+template <typename Watcher>
+void write_note(Watcher& watcher, const ev_loop& loop, int number) noexcept {
+    watcher.next = std::bit_cast<ev_watcher_list*>(Note{number, loop.serial()});
 }
 
 template <typename Watcher>
-void forget_closed_default_loop(Watcher& watcher) noexcept {
-    if (watcher.active != 0 && noted(watcher.next) != 0 &&
-        noted(watcher.next) <= ev_loop::default_loops_closed()) {
+Note note_of(const Watcher& watcher) noexcept {
+    return std::bit_cast<Note>(watcher.next);
+}
+
+/// The loop that the watcher is active or pending on, if any. libev's signal and child watchers
+/// outlive their loop, and its manual tells programs to stop them by hand; here they count as
+/// stopped from then on.
+template <typename Watcher>
+ev_loop* settle_owner(Watcher& watcher, ev_loop* named) {
+    if (watcher.active == 0) {
+        return watcher.pending != 0 ? named : nullptr;
+    }
+    ev_loop* const owner = ev_loop::with_serial(note_of(watcher).loop_serial);
+    if (owner == nullptr) {
         watcher.active = watcher.pending = 0;
     }
+    return owner;
 }
 
 // With a signalfd, libev gets a signal although it is blocked. A handler needs it unblocked.
@@ -94,11 +101,10 @@ void make_embeddable(ev_loop* loop) {
 
 } // namespace
 
-// The descriptor is noted, so that the right one is let go even if the program has written `fd`.
 void ev_io_start(ev_loop* loop, ev_io* w) {
     loop->start(head_of(w), 0, [loop, w] {
         const int events = w->events;
-        note(w->next, static_cast<unsigned>(w->fd));
+        write_note(*w, *loop, w->fd);
         loop->start_io(head_of(w), w->fd, events & (EV_READ | EV_WRITE),
                        (events & EV__IOFDSET) != 0);
         w->events = events & ~EV__IOFDSET;
@@ -107,15 +113,15 @@ void ev_io_start(ev_loop* loop, ev_io* w) {
 
 void ev_io_stop(ev_loop* loop, ev_io* w) {
     if (is_busy(w)) {
-        loop->stop_io(head_of(w), static_cast<int>(noted(w->next)));
+        loop->stop_io(head_of(w), note_of(*w).number);
     }
 }
 
 void ev_signal_start(ev_loop* loop, ev_signal* w) {
-    forget_closed_default_loop(*w);
+    settle_owner(*w, loop);
     Head& head = head_of(w);
     loop->start(head, 0, [&] {
-        note(w->next, generation_of(loop));
+        write_note(*w, *loop, w->signum);
         try {
             loop->start_signal(head, w->signum);
             unblock_if_asked(*loop, w->signum);
@@ -132,20 +138,23 @@ void ev_signal_start(ev_loop* loop, ev_signal* w) {
 }
 
 void ev_signal_stop(ev_loop* loop, ev_signal* w) {
-    forget_closed_default_loop(*w);
+    ev_loop* const owner = settle_owner(*w, loop);
+    if (owner == nullptr) {
+        return;
+    }
     if (Head& head = head_of(w); head.slot != 0 && head.error == 0) {
-        loop->stop_signal(head, w->signum);
-    } else if (is_busy(w)) {
-        loop->deactivate(head);
+        owner->stop_signal(head, note_of(*w).number);
+    } else {
+        owner->deactivate(head);
     }
 }
 
 void ev_child_start(ev_loop* loop, ev_child* w) {
     static_assert(offsetof(ev_child, rstatus) - offsetof(ev_child, rpid) ==
                   offsetof(core::ChildReport, status));
-    forget_closed_default_loop(*w);
+    settle_owner(*w, loop);
     loop->start(head_of(w), Head::repeats, [&] {
-        note(w->next, generation_of(loop));
+        write_note(*w, *loop, w->pid);
         if (w->pending == 0) {
             w->priority = EV_MAXPRI;
         }
@@ -156,9 +165,8 @@ void ev_child_start(ev_loop* loop, ev_child* w) {
 }
 
 void ev_child_stop(ev_loop* loop, ev_child* w) {
-    forget_closed_default_loop(*w);
-    if (is_busy(w)) {
-        loop->children().stop(head_of(w), w->pid);
+    if (ev_loop* const owner = settle_owner(*w, loop)) {
+        owner->children().stop(head_of(w), note_of(*w).number);
     }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <evloom/export.hpp>
+
 #include <mutex>
 
 namespace evloom::core {
@@ -7,6 +9,6 @@ namespace evloom::core {
 /// A mutex that fork() waits for, so that a child finds it unlocked and its data whole. It is one
 /// of a few that the process shares: hold only one at a time, and call no foreign code under it.
 /// Throws KernelError.
-std::mutex& fork_proof_mutex();
+EVLOOM_API std::mutex& fork_proof_mutex();
 
 } // namespace evloom::core

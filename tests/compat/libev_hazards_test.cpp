@@ -108,8 +108,37 @@ TEST_P(LibevHazards, AWatcherThatWasSetWhileActiveStillStops) {
     watch(io, pair.near.get(), EV_WRITE);
     ev_io_set(&io, 5000, EV_READ);
     ev_io_stop(loop, &io);
+
+    Counted<ev_signal> signal;
+    ev_signal_set(&signal, SIGUSR1);
+    ev_signal_start(loop, &signal);
+    ev_signal_set(&signal, SIGUSR2);
+    ev_signal_stop(loop, &signal);
+
+    Counted<ev_child> child;
+    ev_child_set(&child, 0, 0);
+    ev_child_start(loop, &child);
+    child.pid = -1;
+    ev_child_stop(loop, &child);
+
     EXPECT_FALSE(ev_run(loop, EVRUN_NOWAIT));
     EXPECT_EQ(io.calls, 0);
+}
+
+TEST_P(LibevHazards, SignalAndChildWatchersCanBeStoppedAfterTheirLoopIsGone) {
+    struct ev_loop* gone = ev_loop_new();
+    Counted<ev_signal> signal;
+    Counted<ev_child> child;
+    ev_signal_set(&signal, SIGUSR1);
+    ev_child_set(&child, 0, 0);
+    ev_signal_start(gone, &signal);
+    ev_child_start(gone, &child);
+    ev_loop_destroy(gone);
+    ev_signal_stop(loop, &signal);
+    ev_child_stop(gone, &child);
+    EXPECT_FALSE(ev_is_active(&signal));
+    EXPECT_FALSE(ev_is_active(&child));
+    EXPECT_FALSE(ev_run(loop, EVRUN_NOWAIT));
 }
 
 TEST_P(LibevHazards, AForkedChildLeavesTheParentAloneWithoutBeingTold) {
