@@ -24,6 +24,10 @@ constexpr core::Dialect dialect{.lowest_priority = EV_MINPRI,
 alignas(ev_loop) std::byte default_place[sizeof(ev_loop)];
 bool default_place_taken = false;
 
+bool in_default_place(const void* loop) noexcept {
+    return loop == default_place;
+}
+
 ev_loop* first_open_loop = nullptr;
 std::uint32_t last_serial = 0;
 
@@ -48,7 +52,7 @@ void* ev_loop::operator new(std::size_t size, Role role) {
 }
 
 void ev_loop::operator delete(void* place) noexcept { // NOLINT(misc-new-delete-overloads)
-    if (place == default_place) {
+    if (in_default_place(place)) {
         default_place_taken = false;
     } else {
         libev::memory().deallocate(place, sizeof(ev_loop), alignof(ev_loop));
@@ -63,6 +67,9 @@ ev_loop::ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role)
     const auto lock = lock_open_loops();
     serial_ = ++last_serial;
     next_open_ = std::exchange(first_open_loop, this);
+    if (in_default_place(this)) {
+        closed_default = nullptr;
+    }
 }
 
 ev_loop* ev_loop::open(unsigned flags, Role role) {
@@ -81,6 +88,9 @@ void ev_loop::close() {
     invoke_cleanup_watchers();
     if (this == ev_default_loop_ptr) {
         ev_default_loop_ptr = nullptr;
+    }
+    if (in_default_place(this)) {
+        closed_default = this;
     }
     {
         const auto lock = lock_open_loops();

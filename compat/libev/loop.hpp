@@ -3,6 +3,7 @@
 #include "compat/libev/interface.hpp"
 #include "core/engine/engine.hpp"
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <list>
@@ -96,6 +97,9 @@ public:
     [[gnu::cold]] void fail(Head& watcher, const char* message, int error);
 
     unsigned flags() const noexcept { return flags_; }
+    /// The default loop's address from when it is closed until it is made anew, and else null.
+    static inline std::atomic<const ev_loop*> closed_default{nullptr};
+
     /// Tells this loop from earlier and later ones at the same address.
     std::uint32_t serial() const noexcept { return serial_; }
     /// Null if that loop has been closed.

@@ -273,6 +273,9 @@ void ev_async_stop(ev_loop* loop, ev_async* w) {
     }
 }
 
+// libev's default loop is never freed, so a signal handler may still send after its end.
 void ev_async_send(ev_loop* loop, ev_async* w) {
-    core::AsyncTable::send(*loop->waker(), head_of(w), sent_flag(*w));
+    if (loop != ev_loop::closed_default.load(std::memory_order_relaxed)) [[likely]] {
+        core::AsyncTable::send(*loop->waker(), head_of(w), sent_flag(*w));
+    }
 }

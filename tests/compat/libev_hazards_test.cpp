@@ -176,6 +176,22 @@ TEST_P(LibevHazards, TheHandlersOfTheHostComeBack) {
     EXPECT_EQ(std::signal(SIGCHLD, SIG_DFL), &host_handler);
 }
 
+TEST_P(LibevHazards, ASendToTheDestroyedDefaultLoopDoesNothing) {
+    struct ev_loop* const kept = EV_DEFAULT;
+    Counted<ev_async> late;
+    ev_async_start(kept, &late);
+    ev_loop_destroy(kept);
+    ev_async_send(kept, &late);
+    EXPECT_FALSE(ev_async_pending(&late));
+
+    Counted<ev_async> next;
+    ev_async_start(EV_DEFAULT, &next);
+    ev_async_send(kept, &next);
+    ev_run(kept, EVRUN_NOWAIT);
+    EXPECT_EQ(next.calls, 1);
+    ev_loop_destroy(kept);
+}
+
 TEST_P(LibevHazards, TwoLoopsHearOneSignal) {
     const std::array loops{loop, ev_loop_new()};
     std::array<Counted<ev_signal>, 2> watchers;
