@@ -6,6 +6,7 @@
 #include "compat/libev/library.hpp"
 #include "core/system/fork_proof_mutex.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 using namespace evloom;
@@ -63,6 +64,7 @@ ev_loop::ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role)
     : Engine{backend, options_for(loop_flags), dialect}, flags_{loop_flags}, process_{::getpid()} {
     if (role == Role::default_loop) {
         children().reap_all();
+        unblock_if_asked(SIGCHLD);
     }
     const auto lock = lock_open_loops();
     serial_ = ++last_serial;
@@ -193,6 +195,15 @@ void ev_loop::check_for_fork() noexcept {
         if (std::exchange(process_, process) != process && !noticed) {
             notify_fork();
         }
+    }
+}
+
+void ev_loop::unblock_if_asked(int signal_number) const noexcept {
+    if ((flags_ & EVFLAG_SIGNALFD) != 0) {
+        sigset_t signals;
+        sigemptyset(&signals);
+        sigaddset(&signals, signal_number);
+        ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
     }
 }
 

@@ -96,7 +96,10 @@ public:
     /// Gives EV_ERROR to a watcher that is not active, or reports the failure if it cannot.
     [[gnu::cold]] void fail(Head& watcher, const char* message, int error);
 
-    unsigned flags() const noexcept { return flags_; }
+    /// With EVFLAG_SIGNALFD, libev gets a signal although it is blocked. A handler needs it
+    /// unblocked.
+    void unblock_if_asked(int signal_number) const noexcept;
+
     /// The default loop's address from when it is closed until it is made anew, and else null.
     static inline std::atomic<const ev_loop*> closed_default{nullptr};
 

@@ -8,8 +8,6 @@
 #include <bit>
 #include <type_traits>
 
-#include <pthread.h>
-
 using namespace evloom;
 using namespace evloom::libev;
 
@@ -45,16 +43,6 @@ ev_loop* settle_owner(Watcher& watcher, ev_loop* named) {
         watcher.active = watcher.pending = 0;
     }
     return owner;
-}
-
-// With a signalfd, libev gets a signal although it is blocked. A handler needs it unblocked.
-void unblock_if_asked(const ev_loop& loop, int signal_number) noexcept {
-    if ((loop.flags() & (EVFLAG_SIGNALFD | EVFLAG_NOSIGMASK)) == EVFLAG_SIGNALFD) {
-        sigset_t signals;
-        sigemptyset(&signals);
-        sigaddset(&signals, signal_number);
-        ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-    }
 }
 
 void start_phase(ev_loop* loop, WatcherKind kind, void* watcher, std::uint16_t flags = 0) {
@@ -124,7 +112,7 @@ void ev_signal_start(ev_loop* loop, ev_signal* w) {
         write_note(*w, *loop, w->signum);
         try {
             loop->start_signal(head, w->signum);
-            unblock_if_asked(*loop, w->signum);
+            loop->unblock_if_asked(w->signum);
         } catch (const core::KernelError& error) {
             if (error.code() != std::errc::invalid_argument || w->signum <= 0 ||
                 w->signum >= NSIG) {
@@ -160,7 +148,7 @@ void ev_child_start(ev_loop* loop, ev_child* w) {
         }
         loop->children().start(head_of(w), w->pid, w->flags != 0,
                                reinterpret_cast<core::ChildReport&>(w->rpid));
-        unblock_if_asked(*loop, SIGCHLD);
+        loop->unblock_if_asked(SIGCHLD);
     });
 }
 

@@ -136,7 +136,7 @@ enum {
 #endif
     EVFLAG_NOINOTIFY = 0x100000U, /* ev_stat only polls */
     EVFLAG_SIGNALFD = 0x200000U,  /* watched signals arrive even if they were blocked */
-    EVFLAG_NOSIGMASK = 0x400000U, /* never change the signal mask */
+    EVFLAG_NOSIGMASK = 0x400000U, /* changes nothing: only the flag above touches the mask */
     EVFLAG_NOTIMERFD = 0x800000U, /* look for steps of the wall clock once a second */
     EVFLAG_NOENV = 0x1000000U,    /* ignore LIBEV_FLAGS */
     EVFLAG_FORKCHECK = 0x2000000U /* notice even forks that bypass the C library's handlers */

@@ -224,6 +224,24 @@ void scene_signals(EV_P) {
     SHOW(ev_run(loop, 0));
 }
 
+static pid_t spawn(int stop_first, int status) {
+    const pid_t pid = fork();
+    MUST(pid >= 0);
+    if (pid == 0) {
+        if (stop_first) {
+            raise(SIGSTOP);
+        }
+        _exit(status);
+    }
+    return pid;
+}
+
+static void await_reaping(EV_P_ pid_t child) {
+    for (; kill(child, 0) == 0; ev_sleep(0.001)) {
+        ev_run(loop, EVRUN_NOWAIT);
+    }
+}
+
 void scene_signal_masks(EV_P) {
     sigset_t mask;
     sigemptyset(&mask);
@@ -243,18 +261,17 @@ void scene_signal_masks(EV_P) {
     run_for_calls(loop, 1);
     ev_signal_stop(loop, &watcher);
     ev_loop_destroy(loop);
-}
 
-static pid_t spawn(int stop_first, int status) {
-    const pid_t pid = fork();
-    MUST(pid >= 0);
-    if (pid == 0) {
-        if (stop_first) {
-            raise(SIGSTOP);
-        }
-        _exit(status);
-    }
-    return pid;
+    /* A program that sees to the mask itself, and blocks what it wants from the signalfd. */
+    sigaddset(&mask, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &mask, NULL);
+    ev_default_destroy();
+    loop = ev_default_loop(EVFLAG_SIGNALFD | EVFLAG_NOSIGMASK);
+    ev_signal_start(loop, &watcher);
+    raise(SIGUSR1);
+    run_for_calls(loop, 1);
+    ev_signal_stop(loop, &watcher);
+    await_reaping(loop, spawn(0, 0));
 }
 
 static void count_statuses(EV_P_ ev_child* child, int revents) {
@@ -297,9 +314,7 @@ void scene_children(EV_P) {
     ev_child_stop(loop, &any);
 
     /* A child that nobody watches is reaped too. */
-    for (const pid_t unwatched = spawn(0, 0); kill(unwatched, 0) == 0; ev_sleep(0.001)) {
-        ev_run(loop, EVRUN_NOWAIT);
-    }
+    await_reaping(loop, spawn(0, 0));
 }
 
 /* In the working folder. */
