@@ -73,7 +73,7 @@ unsigned effective_flags(unsigned flags) noexcept {
     return (*number & ~unsigned{EVFLAG_FORKCHECK}) | (flags & EVFLAG_FORKCHECK);
 }
 
-Wishes wishes_for(unsigned flags) {
+Wishes wishes_for(unsigned flags, unsigned programs_flags) {
     Wishes wishes;
     const unsigned asked = flags & EVBACKEND_ALL;
     if (asked == 0) {
@@ -86,7 +86,9 @@ Wishes wishes_for(unsigned flags) {
             wishes.backend.append(wishes.backend.empty() ? "" : ",").append(name);
         }
     }
-    if (asked_what_is_embeddable && usable != 0 && (usable & ~installed(EVLOOM_CAN_EMBED)) == 0) {
+    const bool programs_own = asked == (programs_flags & EVBACKEND_ALL);
+    if (programs_own && asked_what_is_embeddable && usable != 0 &&
+        (usable & ~installed(EVLOOM_CAN_EMBED)) == 0) {
         wishes.required = Capabilities::embeddable;
     }
     return wishes;

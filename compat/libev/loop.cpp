@@ -74,14 +74,14 @@ ev_loop::ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role)
     }
 }
 
-ev_loop* ev_loop::open(unsigned flags, Role role) {
-    flags = libev::effective_flags(flags);
+ev_loop* ev_loop::open(unsigned programs_flags, Role role) {
+    const unsigned flags = libev::effective_flags(programs_flags);
     ev_loop* loop = nullptr;
     const auto make = [&](const evloom_backend& backend) {
         loop = new (role) ev_loop{backend, flags, role};
     };
     const char* what = role == Role::default_loop ? "libev's default loop" : "a libev loop";
-    attempt([&] { compat::start_on_backend(what, libev::wishes_for(flags), make); },
+    attempt([&] { compat::start_on_backend(what, libev::wishes_for(flags, programs_flags), make); },
             libev::report_system_error);
     return loop;
 }

@@ -61,7 +61,7 @@ public:
     enum class Role : bool { ordinary, default_loop };
 
     /// Returns null, having said why, if it fails.
-    static ev_loop* open(unsigned flags, Role role);
+    static ev_loop* open(unsigned programs_flags, Role role);
     /// Calls the cleanup watchers and retires.
     void close();
 

@@ -65,6 +65,8 @@ TEST_F(LibevBackends, TheOperatorBeatsBothButForANeedToEmbed) {
     EXPECT_EQ(backend_for(unsigned{EVBACKEND_PORT} | EVFLAG_NOENV), EVBACKEND_SELECT);
     const unsigned embeddable = ev_embeddable_backends() & ev_recommended_backends();
     EXPECT_EQ(backend_for(embeddable | EVFLAG_NOENV), EVBACKEND_EPOLL);
+    ::setenv("LIBEV_FLAGS", "4", 1);
+    EXPECT_EQ(backend_for(0), EVBACKEND_SELECT);
 }
 
 TEST_F(LibevBackends, WithNothingUsableThereIsNoLoopAndOneLine) {
