@@ -32,6 +32,7 @@ TEST(Evrun, MovesAProgramToTheBackendThatItIsGiven) {
     EXPECT_EQ(evrun({"--backend", "-epoll,-kqueue", EVLOOM_GUEST}).out, "2");
     EXPECT_EQ(evrun({EVLOOM_GUEST}, {{"EVLOOM_BACKEND", "poll"}}).out, "2");
     EXPECT_EQ(evrun({"-b", "select", EVLOOM_GUEST}, {{"EVLOOM_BACKEND", "wrong"}}).out, "1");
+    EXPECT_EQ(evrun({"--backend", "", EVLOOM_GUEST}, {{"EVLOOM_BACKEND", "poll"}}).out, "2");
 }
 
 TEST(Evrun, ReachesTheProgramsThatTheProgramStarts) {

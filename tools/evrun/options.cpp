@@ -20,10 +20,11 @@ po::options_description describe_options() {
     return options;
 }
 
-/// From the program's name on, nothing is an option of evrun.
+/// From the program's name on, nothing is an option of evrun. Boost also asks about the value of an
+/// option, and would call an empty one missing if it were taken.
 std::vector<po::option> take_command(std::vector<std::string>& words) {
     std::vector<po::option> taken;
-    if (!words.empty() && !words.front().starts_with('-')) {
+    if (!words.empty() && !words.front().empty() && !words.front().starts_with('-')) {
         for (const std::string& word : std::exchange(words, {})) {
             taken.emplace_back("", std::vector{word}).original_tokens = {word};
         }
@@ -44,7 +45,7 @@ Options read_command_line(int argc, const char* const* argv) {
 
     Options options{.verbose = given.count("verbose") != 0,
                     .command = po::collect_unrecognized(parsed.options, po::include_positional)};
-    if (given.count("backend") != 0) {
+    if (given.count("backend") != 0 && !given["backend"].as<std::string>().empty()) {
         options.backend = given["backend"].as<std::string>();
     }
     if (given.count("help") != 0) {
