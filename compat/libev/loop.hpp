@@ -122,7 +122,7 @@ private:
     ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role);
     ~ev_loop() override = default;
 
-    std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept override;
+    Nanos next_deadline(Head& timer, Nanos expired) noexcept override;
     std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept override;
     void log(std::string_view message) noexcept override;
     void dispatch() override;

@@ -64,7 +64,7 @@ inline void set_deadline(ev_loop& loop, ev_timer& timer, ev_tstamp after) {
 
 } // namespace
 
-std::optional<Nanos> ev_loop::next_deadline(Head& timer, Nanos expired) noexcept {
+Nanos ev_loop::next_deadline(Head& timer, Nanos expired) noexcept {
     auto& watcher = watcher_of<ev_timer>(timer);
     if (watcher.repeat > 0) {
         const Nanos next = std::max(core::plus(expired, to_nanos(watcher.repeat)), clock().now());
@@ -72,7 +72,7 @@ std::optional<Nanos> ev_loop::next_deadline(Head& timer, Nanos expired) noexcept
         return next;
     }
     watcher.at = seconds_until(expired - clock().now());
-    return std::nullopt;
+    return no_repeat;
 }
 
 void ev_timer_start(ev_loop* loop, ev_timer* w) {

@@ -44,6 +44,8 @@ public:
     enum class Run { until_stopped, once, no_wait };
     enum class Stop { none, innermost, all };
 
+    static constexpr Nanos no_repeat = long_ago;
+
     Engine(const evloom_backend& backend, const LoopOptions& options, const Dialect& dialect);
     Engine(const Engine&) = delete;
     Engine& operator=(const Engine&) = delete;
@@ -248,9 +250,9 @@ public:
 
     // What a face supplies
 
-    /// A timer with Head::repeats has expired. Returns its next deadline, or nothing to stop it.
-    /// Must not use the engine but for clock().
-    virtual std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept = 0;
+    /// A timer with Head::repeats has expired. Returns its next deadline, or `no_repeat`. Must not
+    /// change the engine. (g++ returns a std::optional through memory, at 10 ns for each timer.)
+    virtual Nanos next_deadline(Head& timer, Nanos expired) noexcept = 0;
     /// When a periodic with Head::repeats fires next. Nothing means that it keeps its one deadline,
     /// or has failed if Head::error is set. Must not start or stop periodics.
     virtual std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept = 0;
@@ -286,6 +288,7 @@ private:
     int wait(Nanos timeout, const evloom_ready** ready);
     bool collect_wake_ups() noexcept;
     void collect_timers() noexcept;
+    void expire(std::span<const TimerEntry> due, Nanos now, Nanos last_look) noexcept;
     void collect_idle_watchers() noexcept;
     void book_time(Duration& account) noexcept;
     bool fork_unannounced() const noexcept {

@@ -232,14 +232,21 @@ void Engine::collect_timers() noexcept {
     const Nanos now = timer_now();
     const Nanos last_look = std::exchange(last_timer_look_, now);
     const auto due = timers_.take_due(now, order_of_deadlines());
-    if (due.empty()) {
-        return;
+    if (!due.empty()) {
+        expire(due, now, last_look);
     }
+}
+
+[[gnu::noinline]] void Engine::expire(std::span<const TimerEntry> due, Nanos now,
+                                      Nanos last_look) noexcept {
     std::uint64_t fired = 0;
     Nanos total_lateness = counters_.total_timer_lateness.count();
     Nanos worst_lateness = counters_.worst_timer_lateness.count();
     for (std::size_t index = 0; index < due.size(); ++index) {
-        __builtin_prefetch(due[std::min(index + 16, due.size() - 1)].watcher, 1);
+        // A face keeps the repeat just behind the Head, which may be in the next cache line.
+        const Head* ahead = due[std::min(index + 16, due.size() - 1)].watcher;
+        __builtin_prefetch(ahead, 1);
+        __builtin_prefetch(reinterpret_cast<const char*>(ahead + 1) + sizeof(Nanos), 1);
         const TimerEntry entry = due[index];
         Head& timer = *entry.watcher;
         pending_.push(timer, bits(Events::timer));
@@ -248,11 +255,11 @@ void Engine::collect_timers() noexcept {
             timers_.put_back(timer, never);
             continue;
         }
-        const auto next = (timer.flags & Head::repeats) != 0
-                              ? next_deadline(timer, plus(entry.deadline, time_suspended_))
-                              : std::nullopt;
-        if (next) {
-            timers_.put_back(timer, minus(*next, time_suspended_));
+        const Nanos next = (timer.flags & Head::repeats) != 0
+                               ? next_deadline(timer, plus(entry.deadline, time_suspended_))
+                               : no_repeat;
+        if (next != no_repeat) {
+            timers_.put_back(timer, minus(next, time_suspended_));
         } else {
             roster_.leave(timer);
         }

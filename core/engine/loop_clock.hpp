@@ -18,7 +18,7 @@ public:
     explicit LoopClock(Clock* source) noexcept;
 
     /// The time of the last update().
-    Nanos now() const noexcept { return now_; }
+    const Nanos& now() const noexcept { return now_; }
 
     /// now() on the wall clock, and never ahead of it.
     Nanos wall_now() noexcept {

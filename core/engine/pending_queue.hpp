@@ -140,7 +140,10 @@ private:
     /// A large batch has left the cache by the time it is called. Its nodes lie in order.
     void prefetch_beyond(Index front) const noexcept {
         const Index ahead = usual_end_ == End::back ? front + 16 : front - 16;
-        __builtin_prefetch(nodes_[std::clamp(ahead, 1, untouched_ - 1)].watcher, 1);
+        if (const Head* watcher = nodes_[std::clamp(ahead, 1, untouched_ - 1)].watcher) {
+            __builtin_prefetch(watcher, 1);
+            __builtin_prefetch(watcher + 1);
+        }
     }
 
     void free_node(Index index) noexcept { nodes_[index].next = std::exchange(free_, index); }

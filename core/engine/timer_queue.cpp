@@ -78,7 +78,8 @@ inline void TimerQueue::refile(const TimerEntry& entry) noexcept {
     }
 }
 
-std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now, Order order) noexcept {
+[[gnu::noinline]] std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now,
+                                                                           Order order) noexcept {
     file_arrivals();
     TimerEntry* const end = heap_.end_of_room();
     TimerEntry* first = end;

@@ -18,9 +18,10 @@ const LoopOptions& checked(const LoopOptions& options) {
 } // namespace
 
 Loop::Loop(const evloom_backend& backend, const LoopOptions& options)
-    : engine_{new core::NativeEngine{*this, backend, checked(options)}} {}
+    : engine_{new core::NativeEngine{*this, backend, checked(options)}},
+      now_{&engine_->clock().now()} {}
 
-Loop::Loop(Loop&& other) noexcept : engine_{nullptr} {
+Loop::Loop(Loop&& other) noexcept : engine_{nullptr}, now_{nullptr} {
     *this = std::move(other);
 }
 
@@ -30,6 +31,7 @@ Loop& Loop::operator=(Loop&& other) noexcept {
             engine_->close();
         }
         engine_ = std::exchange(other.engine_, nullptr);
+        now_ = other.now_;
         if (engine_ != nullptr) {
             engine_->set_owner(*this);
         }
@@ -71,10 +73,6 @@ std::uint64_t Loop::iteration() const noexcept {
 
 unsigned Loop::depth() const noexcept {
     return engine_->depth();
-}
-
-TimePoint Loop::now() const noexcept {
-    return TimePoint{Duration{engine_->clock().now()}};
 }
 
 WallTime Loop::wall_now() const noexcept {

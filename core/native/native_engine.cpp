@@ -142,7 +142,7 @@ void NativeEngine::log(std::string_view message) noexcept {
     }
 }
 
-std::optional<Nanos> NativeEngine::next_deadline(Head& timer, Nanos expired) noexcept {
+Nanos NativeEngine::next_deadline(Head& timer, Nanos expired) noexcept {
     const Nanos repeat = Access::watcher<Timer>(timer).repeat().count();
     const Nanos next = plus(expired, repeat);
     return next > clock().now() ? next : next_on_grid(expired, repeat, clock().now());

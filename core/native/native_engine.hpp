@@ -96,7 +96,7 @@ protected:
 private:
     using SlowHook = std::function<void(const SlowCallback&)>;
 
-    std::optional<Nanos> next_deadline(Head& timer, Nanos expired) noexcept override;
+    Nanos next_deadline(Head& timer, Nanos expired) noexcept override;
     std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept override;
     void invoke_and_time_pending();
     void invoke_cleanup_watchers_safely() noexcept;

@@ -8,5 +8,7 @@ namespace bench {
 
 /// The exit status of a worker whose library lacks the operation, or cannot use the backend here.
 inline constexpr int exit_unavailable = 77;
+/// What it prints in the first case, which is nothing to warn of.
+inline constexpr const char* no_such_operation = "no such operation";
 
 } // namespace bench

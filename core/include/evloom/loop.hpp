@@ -60,7 +60,7 @@ public:
     unsigned depth() const noexcept;
 
     /// When this iteration's events were collected. Reads no clock.
-    TimePoint now() const noexcept;
+    TimePoint now() const noexcept { return TimePoint{Duration{*now_}}; }
     /// now() on the wall clock.
     WallTime wall_now() const noexcept;
     /// Reads the clocks for now() and wall_now().
@@ -123,6 +123,8 @@ private:
     friend core::Access;
 
     core::NativeEngine* engine_;
+    /// The engine's, since programs ask for it with each timer that they set.
+    const std::int64_t* now_;
 };
 
 } // namespace evloom

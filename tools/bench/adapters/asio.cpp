@@ -70,7 +70,7 @@ void run(const Job& job) {
     if (job.workload == "post") {
         post_from_thread<Asio>(job);
     } else if (!run_stream_workload<Asio>(job)) {
-        throw Unavailable{"no such operation"};
+        throw Unavailable{no_such_operation};
     }
 }
 

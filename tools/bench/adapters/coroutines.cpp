@@ -34,7 +34,7 @@ struct Coroutines {
 
 void run(const Job& job) {
     if (!run_stream_workload<Coroutines>(job)) {
-        throw Unavailable{"no such operation"};
+        throw Unavailable{no_such_operation};
     }
 }
 

@@ -109,7 +109,7 @@ void Results::sample(Entry& entry, const Settings& settings) {
     }
     if (WEXITSTATUS(status) == exit_unavailable) {
         entry.available = false;
-        if (entry.judged) {
+        if (entry.judged && !output.starts_with(no_such_operation)) {
             std::cerr << "skipped " << what << ": " << output;
         }
         return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "protocol.hpp"
 #include "worker/clock.hpp"
 #include "worker/memory.hpp"
 

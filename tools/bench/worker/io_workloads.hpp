@@ -206,15 +206,19 @@ struct Responders {
         }
     }
 
-    std::size_t exchange() {
+    /// `serve` is given the loop's own part of the work, to do or to time.
+    template <typename Serve>
+    void exchange(Serve serve) {
         for (auto& responder : all) {
             responder.ask();
         }
-        await_events(loop, answered.count, size);
+        serve([this] {
+            await_events(loop, answered.count, size);
+            return size;
+        });
         for (auto& responder : all) {
             responder.take_reply();
         }
-        return size;
     }
 
     std::size_t size;
@@ -223,11 +227,15 @@ struct Responders {
     Array<Responder<Library>> all;
 };
 
+/// The clients' sending and receiving is left out.
 template <typename Library>
 void write_reply(const Job& job) {
     Responders<Library> responders{job};
     responders.connect();
-    measure(job, [&] { return responders.exchange(); });
+    repeat_for(job.budget / 4, [&] { responders.exchange([](auto work) { work(); }); });
+    Meter meter;
+    repeat_for(job.budget, [&] { responders.exchange([&](auto work) { meter.time(work); }); });
+    meter.report("time");
 }
 
 /// Connections that end after one reply.
@@ -236,7 +244,7 @@ void short_connections(const Job& job) {
     Responders<Library> responders{job};
     measure(job, [&] {
         responders.connect();
-        responders.exchange();
+        responders.exchange([](auto work) { work(); });
         for (auto& responder : responders.all) {
             responder.disconnect();
         }

@@ -68,7 +68,7 @@ void run_workload(const Job& job) {
     }
 
     if (chosen == nullptr) {
-        throw Unavailable{"no such operation"};
+        throw Unavailable{no_such_operation};
     }
     chosen(job);
 }
