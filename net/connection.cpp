@@ -186,7 +186,8 @@ bool Connection::ReadLine::too_long_so_far() const {
     if (input.size() <= limit_) {
         return false;
     }
-    const bool may_follow = (end_ == LineEnd::crlf || end_ == LineEnd::lf_or_crlf) && !input_error();
+    const bool may_follow =
+        (end_ == LineEnd::crlf || end_ == LineEnd::lf_or_crlf) && !input_error();
     return !may_follow || input.size() - limit_ > 1 || input.find("\r", limit_) == Buffer::npos;
 }
 

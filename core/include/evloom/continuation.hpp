@@ -86,7 +86,9 @@ public:
     bool empty() const noexcept { return !ends_.queued(); }
     /// Null past the last.
     Waiter* first() noexcept { return after(ends_); }
-    Waiter* after(Waiter& waiter) noexcept { return waiter.next_ == &ends_ ? nullptr : waiter.next_; }
+    Waiter* after(Waiter& waiter) noexcept {
+        return waiter.next_ == &ends_ ? nullptr : waiter.next_;
+    }
 
     void push(Waiter& waiter, Continuation task) noexcept {
         waiter.task_ = task;

@@ -32,14 +32,16 @@ public:
     }
 
     /// What the task returned or threw; a value is moved out, and can be had once. Throws
-    /// std::system_error with ECANCELED if it was cancelled, and std::logic_error unless it is done.
+    /// std::system_error with ECANCELED if it was cancelled, and std::logic_error unless it is
+    /// done.
     T result() const {
         require_task();
         fiber_->observe(!std::is_void_v<T>);
         return fiber_->ending.take();
     }
 
-    /// Waits until the task is done, and gives result(). Giving up the wait leaves the task running.
+    /// Waits until the task is done, and gives result(). Giving up the wait leaves the task
+    /// running.
     auto operator co_await() const {
         require_task();
         return Join{*this};

@@ -85,8 +85,8 @@ private:
 } // namespace coro
 
 /// Awaits anything for at most `limit`, and then cancels it by destroying it. Gives its value as a
-/// Result, unless it is one already, or std::errc::timed_out. Exceptions pass through. What needs no
-/// waiting succeeds whatever the limit.
+/// Result, unless it is one already, or std::errc::timed_out. Exceptions pass through. What needs
+/// no waiting succeeds whatever the limit.
 template <typename Awaitable>
 coro::Timeout<Awaitable> timeout(Delay limit, Awaitable awaitable) {
     return {limit, std::move(awaitable)};

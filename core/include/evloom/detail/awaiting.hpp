@@ -56,8 +56,9 @@ private:
     using Awaiter = decltype(awaiter_of(std::declval<A>()));
     struct Nothing {};
 
-    static constexpr bool takes_handle =
-        requires(Awaiter awaiter, std::coroutine_handle<> handle) { awaiter.await_suspend(handle); };
+    static constexpr bool takes_handle = requires(Awaiter awaiter, std::coroutine_handle<> handle) {
+        awaiter.await_suspend(handle);
+    };
 
     Awaiter awaiter_;
     [[no_unique_address]] std::conditional_t<takes_handle, Relay, Nothing> relay_;

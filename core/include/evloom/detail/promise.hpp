@@ -98,10 +98,9 @@ struct Returning<void> : Frame {
 
 /// The language has no test for this. Captures are what makes a closure unassignable.
 template <typename Object, typename... Parameters>
-concept CapturingLambda =
-    std::is_class_v<Object> && requires { sizeof(Object); } &&
-    !std::is_move_assignable_v<std::remove_const_t<Object>> &&
-    std::is_invocable_v<Object&, Parameters...>;
+concept CapturingLambda = std::is_class_v<Object> && requires { sizeof(Object); } &&
+                          !std::is_move_assignable_v<std::remove_const_t<Object>> &&
+                          std::is_invocable_v<Object&, Parameters...>;
 
 /// `Signature` is the coroutine's object and parameters, if it may be a lambda.
 template <typename T, typename... Signature>

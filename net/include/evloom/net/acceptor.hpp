@@ -11,8 +11,8 @@ struct AcceptOptions {
     StreamOptions stream;
 };
 
-/// A Listener that tasks await. While none does, connections wait in the backlog and the loop is not
-/// kept alive. It is a handle that can be moved, also while tasks wait.
+/// A Listener that tasks await. While none does, connections wait in the backlog and the loop is
+/// not kept alive. It is a handle that can be moved, also while tasks wait.
 class EVLOOM_API Acceptor {
     struct State;
 

@@ -36,7 +36,8 @@ public:
         Wait(Wait&&) noexcept = default;
         ~Wait() { leave(); }
 
-        /// Whether await_resume() has an answer. It is asked again after each of the stream's events.
+        /// Whether await_resume() has an answer. It is asked again after each of the stream's
+        /// events.
         virtual bool over() = 0;
 
         Stream& stream() const noexcept;
@@ -77,7 +78,8 @@ public:
     /// Using an empty connection throws std::logic_error.
     explicit operator bool() const noexcept { return state_ != nullptr; }
 
-    /// Waits for the end of connecting and handshakes. Reads and writes need not be held back for it.
+    /// Waits for the end of connecting and handshakes. Reads and writes need not be held back for
+    /// it.
     [[nodiscard]] Established established();
 
     /// Waits for data, and moves up to `most` bytes to the end of `into`. Gives how many.
@@ -87,8 +89,10 @@ public:
     /// Gives a string of `count` bytes. If the data ends first, the rest is left to be read.
     [[nodiscard]] ReadExactly read_exactly(std::size_t count);
     /// Gives a line without its terminator, which the last one may lack if the data ends in good
-    /// order. One of more than `limit` bytes fails with Error::line_too_long, and is left to be read.
-    [[nodiscard]] ReadLine read_line(std::size_t limit = default_line_limit, LineEnd end = LineEnd::lf_or_crlf);
+    /// order. One of more than `limit` bytes fails with Error::line_too_long, and is left to be
+    /// read.
+    [[nodiscard]] ReadLine read_line(std::size_t limit = default_line_limit,
+                                     LineEnd end = LineEnd::lf_or_crlf);
 
     /// Queues all the bytes, and then waits while the stream is congested. They stay queued if that
     /// wait is given up. After shutdown() or close() it fails with std::errc::broken_pipe.
@@ -143,7 +147,8 @@ private:
 
 class EVLOOM_API Connection::ReadExactly final : public Wait {
 public:
-    ReadExactly(const Connection& connection, std::size_t count) : Wait{connection}, count_{count} {}
+    ReadExactly(const Connection& connection, std::size_t count)
+        : Wait{connection}, count_{count} {}
 
     bool await_ready() { return over(); }
     Result<std::string> await_resume();
