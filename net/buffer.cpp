@@ -317,10 +317,13 @@ void Buffer::copy_in(std::string_view bytes) {
             size_ += here;
         }
     };
-    // Blocks grow with the buffer.
-    const auto take_block = [this](std::string_view& rest) {
+    // Blocks grow only as they are filled. Otherwise each short header between borrowed or shared
+    // pieces would tie up a large one.
+    const std::size_t grown =
+        tail_ == nullptr ? 0 : std::min(2 * tail_->capacity, size_in_memory());
+    const auto take_block = [grown](std::string_view& rest) {
         Segment::Owned block =
-            Segment::make(std::min(std::max(rest.size(), size_in_memory()), Segment::large));
+            Segment::make(std::min(std::max(rest.size(), grown), Segment::large));
         fill(*block, rest.substr(0, block->capacity));
         rest.remove_prefix(block->size);
         return block;

@@ -283,6 +283,18 @@ TEST(Buffer, PullingUpAsDataTricklesInSeldomMovesIt) {
     EXPECT_LT(moves, 20);
 }
 
+TEST(Buffer, HeadersBetweenSharedPiecesTakeSmallBlocks) {
+    const Buffer message{std::string(1000, 'x')};
+    Buffer buffer;
+    std::size_t unused = 0;
+    while (buffer.size() < mib) {
+        buffer.append("header");
+        unused += buffer.reserve(1).size();
+        buffer.append_shared(message);
+    }
+    EXPECT_LT(unused, buffer.size());
+}
+
 TEST(Buffer, RefusesToCommitMoreThanWasReserved) {
     Buffer buffer;
     EXPECT_THROW(buffer.commit(1), std::length_error);
