@@ -3,7 +3,7 @@
 namespace evloom::net {
 
 /// Shared with the awaiters, which may outlast the Acceptor.
-struct Acceptor::State : std::enable_shared_from_this<State> {
+struct Acceptor::State {
     template <typename Place, typename... Options>
     State(Loop& loop, const StreamOptions& given, Place&& place, const Options&... how)
         : options{given} {
@@ -14,14 +14,13 @@ struct Acceptor::State : std::enable_shared_from_this<State> {
         listener->pause();
     }
 
-    // Pausing comes last, because a task that accepts again at once is to get the next connection
-    // in the same iteration.
+    // Pausing comes first, because the task may run the loop before it accepts again.
     void hand_over(Descriptor socket) {
-        const std::shared_ptr<State> hold = shared_from_this();
         auto& wait = static_cast<AcceptSocket&>(*waiters.first());
         wait.socket_ = std::move(socket);
-        wait.leave().resume();
+        const Continuation task = wait.leave();
         pause_if_unwanted();
+        task.resume();
     }
 
     void pause_if_unwanted() const noexcept {

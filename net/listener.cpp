@@ -55,6 +55,10 @@ void Listener::resume() {
         return;
     }
     readable_.fd() < 0 ? readable_.start(fd(), Events::read) : readable_.start(Events::read);
+    // So that a handler which pauses and resumes still gets its batch.
+    if (budget_ > 1) {
+        readable_.feed();
+    }
 }
 
 // The next turn is fed before the handler is called. Pausing or destroying the listener withdraws
@@ -72,6 +76,7 @@ void Listener::accept_one(Events events) {
     const int error = connection ? 0 : errno;
     if (error == EAGAIN) {
         back_off_ = {};
+        budget_ = 0;
     } else if (error == 0 || concerns_one_connection(error)) {
         back_off_ = std::min(back_off_, shortest_back_off);
         if (budget_ > 1) {

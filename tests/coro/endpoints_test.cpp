@@ -50,6 +50,23 @@ TEST_P(Accepting, LeavesConnectionsInTheBacklogWhileNoTaskWaits) {
     EXPECT_TRUE(idle());
 }
 
+TEST_P(Accepting, ATaskMayRunTheLoopBetweenClientsAndStillGetsThemInOneIteration) {
+    const Acceptor acceptor{loop(), any_port()};
+    const std::uint16_t port = acceptor.address().port();
+    const Fd clients[] = {connect_to_loopback(port), connect_to_loopback(port),
+                          connect_to_loopback(port)};
+    const auto accept_all = [&]() -> Task<> {
+        for (const Fd& client : clients) {
+            const net::Descriptor socket = *co_await acceptor.accept_socket();
+            EXPECT_EQ(Address::of_peer(socket.get()).port(), port_of(client));
+            loop().run_nowait();
+        }
+    };
+    const TaskHandle<> task = begin(accept_all());
+    loop().run_once();
+    EXPECT_TRUE(task.done());
+}
+
 TEST_P(Accepting, FailsOnceTheAcceptorIsClosed) {
     Acceptor acceptor{loop(), any_port()};
     const Address address = acceptor.address();
