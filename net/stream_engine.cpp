@@ -370,6 +370,7 @@ void Stream::Engine::receive() {
 void Stream::Engine::discard_input() {
     Buffer discarded;
     const Outcome outcome = transport_->read(discarded, send_budget);
+    input_cut_ = true;
     if (outcome.status == Outcome::failed && end_sent_ && transport_->in_flight() == 0U) {
         // The peer has everything, and how it leaves is of no interest any more.
         lingered_ = true;

@@ -39,7 +39,7 @@ public:
     State state() const noexcept;
     bool writable() const noexcept { return transport_ && !ending_ && !error_; }
     bool congested() const noexcept { return congested_; }
-    bool input_ended() const noexcept { return input_ended_; }
+    bool input_ended() const noexcept { return input_ended_ && !input_cut_; }
     std::error_code error() const noexcept { return error_; }
     const StreamOptions& options() const noexcept { return options_; }
     void set_options(const StreamOptions& options) noexcept;
@@ -126,6 +126,8 @@ private:
     bool reading_paused_ = false;
     bool writing_paused_ = false;
     bool input_ended_ = false;
+    /// Closing has discarded the rest of the peer's data, or only its end.
+    bool input_cut_ = false;
     /// What the peer sent before the failure has yet to be read.
     bool salvage_ = false;
     /// The end of the data is to follow the output.

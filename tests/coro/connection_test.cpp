@@ -263,6 +263,18 @@ TEST_P(Sharing, WaitsEndWhenTheConnectionIsAbortedOrDestroyed) {
     EXPECT_THROW((void)near.read_line(), std::logic_error);
 }
 
+TEST_P(Sharing, AReadThatCloseCutsShortIsNoEndInGoodOrder) {
+    put(far, "pay 1");
+    near.stream().write("so that closing waits for the peer");
+    const auto reader = begin(near.read_line());
+    loop().run_once();
+    const auto closer = begin(near.close());
+    put(far, "000\n");
+    ASSERT_EQ(::shutdown(far.get(), SHUT_WR), 0);
+    EXPECT_EQ(finish(reader).error(), std::errc::operation_canceled);
+    EXPECT_TRUE(closer.done());
+}
+
 TEST_P(Sharing, OneTaskMayDestroyTheConnectionUnderAnother) {
     const auto read_and_destroy = [&]() -> Task<> {
         (co_await near.read_line()).value();

@@ -130,7 +130,7 @@ public:
     /// Not shut down, closing, closed or failed.
     bool writable() const noexcept;
     bool congested() const noexcept;
-    /// The peer has ended its data: the input holds all that is left.
+    /// The peer ended its data before any close(): the input holds all that is left.
     bool input_ended() const noexcept;
     /// Why the stream failed, if it did.
     std::error_code error() const noexcept;
