@@ -404,7 +404,13 @@ void Stream::Engine::deliver_input() {
     // would wait for each other forever.
     const bool was_congested = congested_;
     output_grew_ = false;
-    handlers.data(*input_);
+    const std::size_t offered = input_->size();
+    const Handler<Buffer&> handler = handlers.data;
+    handler(*input_);
+    // If it paused and resumed while waiting for more, offering the same again would never end.
+    if (data_due_ && input_->size() == offered && handler == handlers.data) {
+        data_due_ = false;
+    }
     if (was_congested && congested_ && output_grew_) {
         throttled_ = true;
         schedule();

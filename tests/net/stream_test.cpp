@@ -293,6 +293,23 @@ TEST_P(StreamTest, LosesNothingWhenEveryHandlerThrows) {
     });
 }
 
+TEST_P(StreamTest, PausingAndResumingInOnDataDoesNotRepeatIt) {
+    test::SocketPair pair;
+    Stream stream{loop(), own(pair.near)};
+    int calls = 0;
+    stream.on_data([&](Buffer& input) {
+        stream.pause_reading();
+        input.read_line();
+        if (++calls < 100) {
+            stream.resume_reading();
+        }
+    });
+    test::put(pair.far, "one\ntwo\nunfinished");
+    spin();
+    EXPECT_EQ(stream.input().to_string(), "unfinished");
+    EXPECT_EQ(calls, 3);
+}
+
 TEST_P(StreamTest, ANewDataHandlerGetsWhatTheOldOneLeft) {
     on_each_transport([&](Peer& client, Peer& server) {
         Stream upgraded;

@@ -45,6 +45,8 @@ public:
     }
 
     explicit operator bool() const noexcept { return box_ != nullptr; }
+    /// Whether one is a copy of the other.
+    bool operator==(const Handler&) const noexcept = default;
 
     /// Does nothing if there is no callable.
     void operator()(Args... args) const {
