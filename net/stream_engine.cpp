@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t large_write = 8 * 1024;
 /// How much one stream sends before the others get their turn.
 constexpr std::size_t send_budget = 1024 * 1024;
+/// More than a socket holds, and an end to reading from a peer that has not left after all.
+constexpr std::size_t salvage_limit = 32 * 1024 * 1024;
 constexpr Duration linger_silence = 2s;
 
 void keep_running(Timer& timer, bool wanted, Delay timeout) {
@@ -487,17 +489,17 @@ void Stream::Engine::send_end() {
 
 // A peer that refuses more data has often said why.
 void Stream::Engine::salvage_input() {
-    while (transport_ && !closing_ && !input_ended_ && input_room() > 0) {
+    std::size_t total = 0;
+    while (salvage_ && transport_ && !closing_ && !input_ended_ && input_room() > 0) {
         const Outcome outcome = transport_->read(*input_, input_room());
-        data_due_ = data_due_ || outcome.bytes > 0;
-        if (outcome.status != Outcome::done || outcome.bytes == 0) {
-            break;
+        total += outcome.bytes;
+        salvage_ = outcome.status == Outcome::done && outcome.bytes > 0 && total < salvage_limit;
+        if (outcome.bytes > 0) {
+            data_due_ = true;
+            deliver_input();
         }
     }
     salvage_ = false;
-    if (data_due_) {
-        deliver_input();
-    }
 }
 
 bool Stream::Engine::complete() const noexcept {

@@ -212,7 +212,7 @@ TEST_P(BadPeer, AResetIsAnErrorAndNotAnEnd) {
 
 TEST_P(BadPeer, ItsLastWordsSurviveAFailedWrite) {
     test::SocketPair pair;
-    Peer peer{loop(), own(pair.near)};
+    Peer peer{loop(), own(pair.near), {.read_high = 2}};
     test::put(pair.far, "too large");
     pair.far.reset();
     peer->write("request");
