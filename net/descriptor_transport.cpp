@@ -1,5 +1,6 @@
 #include "net/descriptor_transport.hpp"
 
+#include "core/system/fork_count.hpp"
 #include "net/system.hpp"
 #include "net/transfer.hpp"
 
@@ -25,7 +26,8 @@ void DescriptorTransport::Side::watch(bool wanted, Events events) {
 DescriptorTransport::DescriptorTransport(Loop& loop) : input_{loop, *this}, output_{loop, *this} {}
 
 DescriptorTransport::~DescriptorTransport() {
-    if (restore_ >= 0) {
+    // A forked child shares the flag with its parent, whose loop would block.
+    if (restore_ >= 0 && borrowed_at_fork_count_ == core::fork_count()) {
         ::fcntl(restore_, F_SETFL, ::fcntl(restore_, F_GETFL) & ~O_NONBLOCK);
     }
 }
@@ -68,6 +70,7 @@ void DescriptorTransport::adopt(Descriptor input, Descriptor output) {
 
 void DescriptorTransport::adopt_borrowed(int fd) {
     restore_ = (use_for_both(fd) & O_NONBLOCK) == 0 ? fd : -1;
+    borrowed_at_fork_count_ = core::fork_count();
 }
 
 void DescriptorTransport::want(Events events) {

@@ -51,6 +51,7 @@ private:
     Descriptor owned_output_;
     /// A borrowed descriptor that is to be blocking again.
     int restore_ = -1;
+    unsigned borrowed_at_fork_count_ = 0;
     Side input_;
     Side output_;
 };

@@ -373,6 +373,13 @@ TEST_P(StreamTest, AForkedChildsCleanUpLeavesTheConnectionAlone) {
     EXPECT_EQ(far.received, "once only");
 }
 
+TEST_P(StreamTest, AForkedChildLeavesABorrowedDescriptorNonBlocking) {
+    const TcpPair pair;
+    Stream stream{loop(), borrow_transport(loop(), pair.near.get())};
+    EXPECT_TRUE(test::passes_in_child([&] { stream = {}; }));
+    EXPECT_NE(::fcntl(pair.near.get(), F_GETFL) & O_NONBLOCK, 0);
+}
+
 TEST_P(StreamTest, WorksOnBorrowedBuffersAndABorrowedDescriptor) {
     TcpPair pair;
     Peer far{loop(), own(pair.far)};

@@ -144,7 +144,8 @@ EVLOOM_API std::unique_ptr<Transport> make_transport(Loop& loop, Descriptor inpu
                                                      Descriptor output);
 
 /// Like make_transport(), but the descriptor stays the caller's, who keeps it open for as long as
-/// the transport lives. If it was blocking, it is so again afterwards.
+/// the transport lives. If it was blocking, it is so again afterwards; a forked child leaves that
+/// to its parent.
 EVLOOM_API std::unique_ptr<Transport> borrow_transport(Loop& loop, int fd);
 
 /// Two transports on one loop, joined in memory. Up to `capacity` bytes can be on their way in each
