@@ -8,7 +8,6 @@
 namespace evloom::net::dns {
 namespace {
 
-constexpr std::size_t longest_name = 253;
 constexpr std::size_t longest_label = 63;
 
 bool allowed(char letter, NameKind kind) {

@@ -11,6 +11,8 @@
 
 namespace evloom::net::dns {
 
+inline constexpr std::size_t longest_name = 253;
+
 /// In lower case, and without a final dot.
 struct Name {
     std::string text;

@@ -11,6 +11,16 @@ namespace {
 
 struct Malformed {};
 
+std::size_t unescaped_size(std::string_view name) noexcept {
+    std::size_t size = 0;
+    for (std::size_t at = 0; at < name.size(); ++at, ++size) {
+        if (name[at] == '\\' && ++at < name.size() && name[at] >= '0' && name[at] <= '9') {
+            at += 2;
+        }
+    }
+    return size;
+}
+
 /// Reads a part of a message. Throws Malformed at its end.
 class Reader {
 public:
@@ -51,7 +61,8 @@ public:
         if (status == ARES_ENOMEM) {
             throw std::bad_alloc{};
         }
-        if (status != ARES_SUCCESS) {
+        // c-ares 1.18 sets no limit, so thousands of records could each point to one huge name.
+        if (status != ARES_SUCCESS || unescaped_size(text) > longest_name) {
             throw Malformed{};
         }
         part(static_cast<std::size_t>(length));

@@ -213,6 +213,22 @@ TEST_P(DnsHazards, MalformedRepliesAreErrors) {
     EXPECT_EQ(seen, (std::set<std::error_code>{{}, DnsError::no_data, DnsError::bad_reply}));
 }
 
+TEST_P(DnsHazards, ANameInAReplyHasAtMost253Bytes) {
+    Loop loop = open();
+    ScriptedServer server{loop};
+    Resolver resolver{loop, only({server.address()})};
+    const auto label = [](char size, char byte) { return size + std::string(size, byte); };
+    for (const char last : {char{61}, char{62}}) {
+        const std::string name =
+            label(63, 'a') + label(63, '.') + label(63, '\1') + label(last, '1') + '\0';
+        server.script = [&](const Asked& asked) {
+            return asked.reply(0, {record(name, 1, "abcd")});
+        };
+        EXPECT_EQ(addresses(loop, resolver, "a.test", ipv4_only).error,
+                  last == 61 ? DnsError::no_data : DnsError::bad_reply);
+    }
+}
+
 TEST_P(DnsHazards, AServerThatHangsUpOnTcpIsAnError) {
     Loop loop = open();
     const Listener rude{loop, Address{"127.0.0.1", 0}, [](Descriptor, const Address&) {}};
