@@ -155,6 +155,8 @@ DnsError error_of(unsigned code) {
 }
 
 Reply read_reply(Reader reader, const std::string& name, RecordType type) {
+    constexpr unsigned response = 0x8000;
+    constexpr unsigned opcode = 0x7800;
     constexpr unsigned truncated = 0x0200;
     constexpr unsigned response_code = 0x000f;
     reader.part(2);
@@ -162,6 +164,9 @@ Reply read_reply(Reader reader, const std::string& name, RecordType type) {
     const auto questions = reader.number<std::uint16_t>();
     const auto answers = reader.number<std::uint16_t>();
     reader.part(4);
+    if ((flags & (response | opcode)) != response) {
+        throw Malformed{};
+    }
     if ((flags & response_code) != 0) {
         return {error_of(flags & response_code)};
     }

@@ -229,6 +229,14 @@ TEST_P(DnsHazards, ANameInAReplyHasAtMost253Bytes) {
     }
 }
 
+TEST_P(DnsHazards, ItsOwnQuestionSentBackIsNoAnswer) {
+    Loop loop = open();
+    const ScriptedServer mirror{loop, [](const Asked& asked) { return asked.message; }};
+    const ScriptedServer good{loop, answer_loopback};
+    Resolver resolver{loop, only({mirror.address(), good.address()})};
+    EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
+}
+
 TEST_P(DnsHazards, AServerThatHangsUpOnTcpIsAnError) {
     Loop loop = open();
     const Listener rude{loop, Address{"127.0.0.1", 0}, [](Descriptor, const Address&) {}};
