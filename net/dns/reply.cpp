@@ -154,6 +154,17 @@ DnsError error_of(unsigned code) {
     }
 }
 
+bool is_usable(const Record& record) {
+    if (const auto* host = std::get_if<std::string>(&record)) {
+        // Whoever owns an address chooses its names, and programs put them in logs and commands.
+        const std::optional<Name> name = parse_name(*host, NameKind::host);
+        return name && name->text.size() == host->size();
+    }
+    // The root as a target says that the service is not offered.
+    const auto* service = std::get_if<SrvRecord>(&record);
+    return service == nullptr || !service->target.empty();
+}
+
 Reply read_reply(Reader reader, const std::string& name, RecordType type) {
     constexpr unsigned response = 0x8000;
     constexpr unsigned opcode = 0x7800;
@@ -188,9 +199,7 @@ Reply read_reply(Reader reader, const std::string& name, RecordType type) {
         if (!raw.data.empty()) {
             throw Malformed{};
         }
-        // The root as a target says that the service is not offered.
-        const auto* service = std::get_if<SrvRecord>(&record);
-        if (service == nullptr || !service->target.empty()) {
+        if (is_usable(record)) {
             reply.records.push_back(std::move(record));
             reply.ttl = std::min(reply.ttl, raw.ttl);
         }

@@ -237,6 +237,20 @@ TEST_P(DnsHazards, ItsOwnQuestionSentBackIsNoAnswer) {
     EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
 }
 
+TEST_P(DnsHazards, AReverseLookUpGivesOnlyHostNames) {
+    Loop loop = open();
+    const ScriptedServer server{
+        loop, [](const Asked& asked) {
+            Texts records;
+            for (const std::string& name : Texts{"\3<b>", "\4`id`", "\2 a", "", "\4Good\4test"}) {
+                records.push_back(record(asked_name, 12, name + '\0'));
+            }
+            return asked.reply(0, records);
+        }};
+    Resolver resolver{loop, only({server.address()})};
+    EXPECT_EQ(names(loop, resolver, "127.0.0.9").records, Texts{"Good.test"});
+}
+
 TEST_P(DnsHazards, AServerThatHangsUpOnTcpIsAnError) {
     Loop loop = open();
     const Listener rude{loop, Address{"127.0.0.1", 0}, [](Descriptor, const Address&) {}};
