@@ -7,6 +7,10 @@
 
 #include <fcntl.h>
 #include <sys/uio.h>
+#include <unistd.h>
+#ifdef __APPLE__
+#include <sys/random.h>
+#endif
 
 namespace evloom::net::dns {
 namespace {
@@ -137,15 +141,32 @@ void Exchange::start(Request request) {
     request_ = std::make_unique<Request>(std::move(request));
     process_ = ::getpid();
     deadline_.start(request_->timeout);
-    if (const int status = open_channel(); status != ARES_SUCCESS) {
+    // Without /dev/urandom, as in a chroot, c-ares 1.18 would draw the identifier from rand().
+    if (std::uint16_t identifier = 0; ::getentropy(&identifier, sizeof identifier) != 0) {
+        reply_ = Reply{system_error(errno)};
+    } else if (const int status = send_question(identifier); status != ARES_SUCCESS) {
         reply_ = Reply{error_of(status, 0)};
-    } else {
-        ares_query(channel_, request_->name.c_str(), internet_class,
-                   static_cast<int>(request_->type), Hooks::answered, this);
     }
     if (reply_) {
         deadline_.start_at({});
     }
+}
+
+int Exchange::send_question(std::uint16_t identifier) {
+    if (const int status = open_channel(); status != ARES_SUCCESS) {
+        return status;
+    }
+    constexpr int recursion_desired = 1;
+    unsigned char* message = nullptr;
+    int size = 0;
+    const int status =
+        ares_create_query(request_->name.c_str(), internet_class, static_cast<int>(request_->type),
+                          identifier, recursion_desired, &message, &size, largest_datagram);
+    if (status == ARES_SUCCESS) {
+        ares_send(channel_, message, size, Hooks::answered, this);
+        ares_free_string(message);
+    }
+    return status;
 }
 
 // With everything given, c-ares reads none of the system's files. NOCHECKRESP passes on SERVFAIL

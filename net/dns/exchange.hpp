@@ -51,6 +51,8 @@ private:
     /// What c-ares calls.
     struct Hooks;
 
+    /// These two return a status of c-ares.
+    int send_question(std::uint16_t identifier);
     int open_channel();
     void socket_ready(Events ready);
     void end();

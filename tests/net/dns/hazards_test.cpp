@@ -5,6 +5,7 @@
 #include "tests/support/checked.hpp"
 #include "tests/support/descriptors.hpp"
 #include "tests/support/forked_child.hpp"
+#include "tests/support/temp_folder.hpp"
 
 #include <evloom/net/net.hpp>
 
@@ -249,6 +250,27 @@ TEST_P(DnsHazards, AReverseLookUpGivesOnlyHostNames) {
         }};
     Resolver resolver{loop, only({server.address()})};
     EXPECT_EQ(names(loop, resolver, "127.0.0.9").records, Texts{"Good.test"});
+}
+
+TEST_P(DnsHazards, IdentifiersStayRandomInAChroot) {
+    const TempFolder empty;
+    const auto enter = [&] { return ::chroot(empty.path().c_str()) == 0; };
+    if (!passes_in_child([&] { EXPECT_TRUE(enter()); })) {
+        GTEST_SKIP() << "this user may not call chroot";
+    }
+    EXPECT_TRUE(passes_in_child([&] {
+        Loop loop = open();
+        const ScriptedServer server{loop, answer_loopback};
+        Resolver resolver{loop, only({server.address()})};
+        ASSERT_TRUE(enter());
+        std::set<std::string> identifiers;
+        for (int i = 0; i < 4; ++i) {
+            std::srand(1);
+            ASSERT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
+            identifiers.insert(server.asked.back().message.substr(0, 2));
+        }
+        EXPECT_GT(identifiers.size(), 1U);
+    }));
 }
 
 TEST_P(DnsHazards, AServerThatHangsUpOnTcpIsAnError) {
