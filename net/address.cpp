@@ -1,5 +1,7 @@
 #include <evloom/net/address.hpp>
 
+#include "net/text.hpp"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -27,12 +29,6 @@ constexpr bool has_abstract_names = false;
 
 [[noreturn]] void refuse(std::string_view text, const std::string& cause) {
     throw std::invalid_argument{"evloom: \"" + std::string{text.substr(0, 200)} + "\" " + cause};
-}
-
-std::string_view trimmed(std::string_view text) noexcept {
-    constexpr std::string_view space = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-    return text.substr(0, text.find_last_not_of(space) + 1);
 }
 
 template <typename Number>

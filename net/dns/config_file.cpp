@@ -1,5 +1,7 @@
 #include "net/dns/config_file.hpp"
 
+#include "net/text.hpp"
+
 #include <evloom/net/descriptor.hpp>
 
 #include <algorithm>
@@ -58,9 +60,7 @@ void fold_case(std::string& text) {
     bool in_zone = false;
     for (char& letter : text) {
         in_zone = letter == '%' || (in_zone && letter > ' ');
-        if (!in_zone && letter >= 'A' && letter <= 'Z') {
-            letter = static_cast<char>(letter - 'A' + 'a');
-        }
+        letter = in_zone ? letter : lower_case(letter);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "net/dns/config_file.hpp"
 #include "net/dns/names.hpp"
+#include "net/text.hpp"
 
 #include <evloom/net/dns_config.hpp>
 
@@ -10,10 +11,6 @@
 
 namespace evloom::net {
 namespace {
-
-std::string_view without_final_dot(std::string_view name) {
-    return name.substr(0, name.size() - (name.ends_with('.') ? 1 : 0));
-}
 
 template <typename Item>
 void add_once(std::vector<Item>& items, Item item) {

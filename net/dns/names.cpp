@@ -1,5 +1,7 @@
 #include "net/dns/names.hpp"
 
+#include "net/text.hpp"
+
 #include <algorithm>
 #include <cstring>
 
@@ -25,21 +27,10 @@ std::string_view view_of(const Value& value) {
 
 } // namespace
 
-std::string lower_case(std::string text) {
-    for (char& letter : text) {
-        if (letter >= 'A' && letter <= 'Z') {
-            letter = static_cast<char>(letter - 'A' + 'a');
-        }
-    }
-    return text;
-}
-
 std::optional<Name> parse_name(std::string_view text, NameKind kind) {
-    constexpr std::string_view spaces = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-    text = text.substr(0, text.find_last_not_of(spaces) + 1);
+    text = trimmed(text);
     const bool absolute = text.ends_with('.');
-    text.remove_suffix(absolute ? 1 : 0);
+    text = without_final_dot(text);
     if (text.size() > longest_name) {
         return std::nullopt;
     }

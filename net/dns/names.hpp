@@ -27,9 +27,6 @@ enum class NameKind { host, other };
 /// Nothing if the text is not a name of that kind.
 std::optional<Name> parse_name(std::string_view text, NameKind kind);
 
-/// Of the ASCII letters only, whatever the locale.
-std::string lower_case(std::string text);
-
 /// The names to ask for, in order.
 std::vector<std::string> candidates_for(const Name& name, const std::vector<std::string>& search,
                                         unsigned ndots);

@@ -1,5 +1,6 @@
 #include "net/tls/context.hpp"
 
+#include "net/text.hpp"
 #include "net/tls/error.hpp"
 
 #include <algorithm>
@@ -94,16 +95,7 @@ std::vector<unsigned char> encode_protocols(const std::vector<std::string>& name
 }
 
 std::string normal_host(std::string_view name) {
-    constexpr std::string_view spaces = " \t\r\n";
-    name.remove_prefix(std::min(name.find_first_not_of(spaces), name.size()));
-    std::string host{name.substr(0, name.find_last_not_of(spaces) + 1)};
-    if (host.ends_with('.')) {
-        host.pop_back();
-    }
-    std::transform(host.begin(), host.end(), host.begin(), [](char letter) {
-        return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    });
-    return host;
+    return lower_case(std::string{without_final_dot(trimmed(name))});
 }
 
 } // namespace evloom::net::tls
