@@ -12,5 +12,6 @@ target_link_options(net_fuzzer PRIVATE -fsanitize=fuzzer)
 target_link_libraries(net_fuzzer PRIVATE PkgConfig::CARES)
 
 add_test(NAME Fuzz.NetParsers
-         COMMAND net_fuzzer -seed=1 -runs=10000 -dict=${CMAKE_CURRENT_SOURCE_DIR}/net.dict)
+         COMMAND net_fuzzer -seed=1 -runs=6000 -len_control=0 -max_len=200
+                 -dict=${CMAKE_CURRENT_SOURCE_DIR}/net.dict)
 set_tests_properties(Fuzz.NetParsers PROPERTIES TIMEOUT 120)

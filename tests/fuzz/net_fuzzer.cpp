@@ -32,6 +32,15 @@ void try_reply(std::span<const unsigned char> message) {
     }
 }
 
+// Few inputs get past the header by themselves.
+void try_records(std::span<const unsigned char> records) {
+    const auto count = static_cast<unsigned char>(records.empty() ? 0 : 1 + records.back() % 3);
+    std::vector<unsigned char> message{0, 0, 0x81, 0x80, 0, 1, 0, count, 0, 0, 0, 0};
+    message.insert(message.end(), {1, 'a', 0, 0, 1, 0, 1});
+    message.insert(message.end(), records.begin(), records.end());
+    try_reply(message);
+}
+
 void try_address(std::string_view text) {
     Address address;
     try {
@@ -79,6 +88,7 @@ void try_files(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const unsigned char* data, std::size_t size) {
     const std::string_view bytes{reinterpret_cast<const char*>(data), size};
     evloom::net::try_reply({data, size});
+    evloom::net::try_records({data, size});
     evloom::net::try_address(bytes);
     evloom::net::try_files(bytes);
     return 0;
