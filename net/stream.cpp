@@ -120,6 +120,7 @@ std::unique_ptr<Transport> Stream::release_transport() {
 }
 
 Stream::State Stream::state() const noexcept {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the count
     return engine_->state();
 }
 

@@ -264,6 +264,7 @@ void Stream::Engine::end_with_loop() noexcept {
     } catch (...) {
         // What is left is dropped in any case.
     }
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the count
     abort();
 }
 

@@ -62,6 +62,8 @@ public:
         explicit Hold(Engine& engine) noexcept : engine_{engine} { ++engine.holds_; }
         Hold(const Hold&) = delete;
         Hold& operator=(const Hold&) = delete;
+        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the
+        // count
         ~Hold() { engine_.let_go(); }
 
     private:

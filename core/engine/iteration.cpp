@@ -115,6 +115,7 @@ void Engine::invoke_if_pending() {
 void Engine::invoke_pending() {
     const Hold hold{*this};
     while (const auto event = next_event()) {
+        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the loop's condition checks it
         event->watcher->function(this, event->watcher, event->events);
     }
 }

@@ -27,6 +27,7 @@ void Engine::repair() {
     }
     const bool forked = !owns_kernel_state();
     const bool lost = !descriptors_intact();
+    // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.VirtualCall): a new engine needs no repair
     log(forked ? "making new kernel state after a fork"
         : lost || damage_ == Damage::descriptor_closed
             ? "the program closed the loop's descriptors; opening new ones"

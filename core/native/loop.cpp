@@ -21,7 +21,7 @@ Loop::Loop(const evloom_backend& backend, const LoopOptions& options)
     : engine_{new core::NativeEngine{*this, backend, checked(options)}},
       now_{&engine_->clock().now()} {}
 
-Loop::Loop(Loop&& other) noexcept : engine_{nullptr}, now_{nullptr} {
+Loop::Loop(Loop&& other) noexcept {
     *this = std::move(other);
 }
 

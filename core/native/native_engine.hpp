@@ -62,14 +62,21 @@ public:
     /// Engine::run(), noting the thread for check_thread().
     bool run_here(Run mode);
 
-    /// In a debug build, throws std::logic_error if another thread is running the loop.
-    void check_thread() const {
-#ifndef NDEBUG
+    /// Whether another thread is running the loop. Only a debug build knows.
+    bool is_run_elsewhere() const noexcept {
+#ifdef NDEBUG
+        return false;
+#else
         const std::thread::id runner = runner_.load(std::memory_order_relaxed);
-        if (runner != std::thread::id{} && runner != std::this_thread::get_id()) {
+        return runner != std::thread::id{} && runner != std::this_thread::get_id();
+#endif
+    }
+
+    /// Throws std::logic_error if so.
+    void check_thread() const {
+        if (is_run_elsewhere()) {
             throw std::logic_error{"evloom: a loop is used while another thread runs it"};
         }
-#endif
     }
 
     /// check_thread() for callers that cannot throw: it ends the program.
@@ -129,6 +136,8 @@ struct Access {
     }
 
     static Anchor& anchor(const Watcher& watcher) noexcept {
+        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the
+        // count
         return *static_cast<Anchor*>(watcher.data);
     }
 

@@ -15,8 +15,8 @@ using core::Access;
 // branch.
 constinit thread_local const core::Anchor* last_anchor [[gnu::tls_model("initial-exec")]] = nullptr;
 
-// Null unless the guess is right and the loop is still there.
-inline core::NativeEngine* guess_engine(const Timer& timer) {
+// Null unless the guess is right and the loop is there to be used.
+inline core::NativeEngine* guess_engine(const Timer& timer) noexcept {
     const core::Anchor* guess = last_anchor;
     const core::Anchor* compared = guess;
     // Keeps the compiler from seeing that the two are equal, and using the timer's after all.
@@ -24,8 +24,7 @@ inline core::NativeEngine* guess_engine(const Timer& timer) {
     if (compared != &Access::anchor(timer) || guess->engine == nullptr) [[unlikely]] {
         return nullptr;
     }
-    guess->engine->check_thread();
-    return guess->engine;
+    return guess->engine->is_run_elsewhere() ? nullptr : guess->engine;
 }
 
 [[gnu::noinline]] void set_deadline(Timer& timer, core::Nanos deadline, Delay repeat) {
@@ -87,7 +86,6 @@ void Timer::again() {
     }
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): the debug check is meant to end the program here
 void Timer::stop() noexcept {
     if (!active() && !pending()) {
         return;

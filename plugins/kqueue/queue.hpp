@@ -31,6 +31,7 @@ public:
     Queue& operator=(const Queue&) = delete;
 
     // A forked child has no queue, and by now it may have given the number to another file.
+    // NOLINTNEXTLINE(bugprone-exception-escape): only the tests' stand-in for kevent has a throw
     ~Queue() {
         if (fd_ >= 0 && owner_ == ::getpid() && !lost()) {
             ::close(fd_);

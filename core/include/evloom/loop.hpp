@@ -122,9 +122,9 @@ public:
 private:
     friend core::Access;
 
-    core::NativeEngine* engine_;
+    core::NativeEngine* engine_ = nullptr;
     /// The engine's, since programs ask for it with each timer that they set.
-    const std::int64_t* now_;
+    const std::int64_t* now_ = nullptr;
 };
 
 } // namespace evloom
