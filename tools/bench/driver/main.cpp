@@ -57,14 +57,15 @@ void run(int argc, char** argv) {
     po::options_description options{
         "Usage: evbench [ROW...] [OPTION...]\n\n"
         "Measures evloom beside other event loops. Figures are medians of interleaved rounds,\n"
-        "for one operation. A ratio is the rival's figure divided by ours.\n\nOptions",
+        "for one operation. A ratio is the median of the rival's figure divided by "
+        "ours.\n\nOptions",
         100};
     // clang-format off
     options.add_options()
         ("row", po::value(&wanted_rows), "a row, or a group such as timers.1k (default: all)")
         ("contestants,c", po::value(&wanted_contestants)->multitoken(), "measure only these")
         ("rounds,r", po::value(&settings.rounds)->default_value(settings.rounds),
-         "rounds; a workload that takes seconds runs in every other one, and only in the first "
+         "rounds; a workload that takes seconds runs in every fourth one, and only in the first "
          "for a peer that no goal names")
         ("milliseconds,m", po::value(&settings.milliseconds)->default_value(settings.milliseconds),
          "how long each workload repeats in a round")

@@ -80,7 +80,7 @@ Results::Results(const std::vector<Row>& rows, const std::vector<Contestant>& co
     for (int round = 0; round < settings.rounds; ++round) {
         std::cerr << "round " << round + 1 << " of " << settings.rounds << '\n';
         for (Entry& entry : entries_) {
-            const bool due = !entry.task.slow || (entry.judged ? round % 2 == 0 : round == 0);
+            const bool due = !entry.task.slow || (entry.judged ? round % 4 == 0 : round == 0);
             if (entry.available && due) {
                 sample(entry, settings);
             }
@@ -124,17 +124,28 @@ void Results::sample(Entry& entry, const Settings& settings) {
     }
 }
 
-std::optional<double> Results::median(const Task& task, const std::string& contestant,
-                                      const std::string& metric) const {
+const std::vector<double>* Results::samples(const Task& task, const std::string& contestant,
+                                            const std::string& metric) const {
     for (const Entry& entry : entries_) {
         if (entry.task == task && entry.contestant.name == contestant &&
             entry.samples.contains(metric)) {
-            std::vector<double> values = entry.samples.at(metric);
-            std::sort(values.begin(), values.end());
-            return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+            return &entry.samples.at(metric);
         }
     }
-    return std::nullopt;
+    return nullptr;
+}
+
+double median(std::vector<double> values) {
+    std::ranges::sort(values);
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double median_ratio(const std::vector<double>& dividends, const std::vector<double>& divisors) {
+    std::vector<double> ratios;
+    for (std::size_t round = 0; round < std::min(dividends.size(), divisors.size()); ++round) {
+        ratios.push_back(dividends[round] / divisors[round]);
+    }
+    return median(std::move(ratios));
 }
 
 } // namespace bench

@@ -3,16 +3,15 @@
 #include "driver/catalogue.hpp"
 
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
 namespace bench {
 
 struct Settings {
-    int rounds = 3;
+    int rounds = 11;
     /// How long a worker repeats its work. Zero is a smoke run, on small sizes.
-    int milliseconds = 50;
+    int milliseconds = 15;
     /// The folders of the workers and of the drop-ins.
     std::string workers;
     std::string drop_ins;
@@ -29,9 +28,9 @@ public:
     Results(const std::vector<Row>& rows, const std::vector<Contestant>& contestants,
             const Settings& settings);
 
-    /// The median over the rounds; nothing if the contestant cannot do the task.
-    std::optional<double> median(const Task& task, const std::string& contestant,
-                                 const std::string& metric) const;
+    /// One figure for each round; null if the contestant cannot do the task.
+    const std::vector<double>* samples(const Task& task, const std::string& contestant,
+                                       const std::string& metric) const;
 
 private:
     struct Entry {
@@ -48,5 +47,10 @@ private:
 
     std::vector<Entry> entries_;
 };
+
+double median(std::vector<double> values);
+
+/// Divides round by round, so that the machine's drift cancels out.
+double median_ratio(const std::vector<double>& dividends, const std::vector<double>& divisors);
 
 } // namespace bench

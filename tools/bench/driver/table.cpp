@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
+#include <optional>
 #include <ostream>
 #include <sstream>
 
@@ -39,18 +40,19 @@ struct Verdict {
 
 Verdict judge(const Row& row, const Contestant& contestant, const Results& results) {
     const Goal goal = goal_for(row, contestant);
-    const auto ours = results.median(row.task, contestant.name, row.metric);
+    const auto* ours = results.samples(row.task, contestant.name, row.metric);
     if (!ours) {
         return {};
     }
     if (goal.limit) {
-        return {.goal = "<= " + with_unit(*goal.limit, row.unit), .met = *ours <= *goal.limit};
+        return {.goal = "<= " + with_unit(*goal.limit, row.unit),
+                .met = median(*ours) <= *goal.limit};
     }
-    const auto theirs = results.median(rival_task(row), goal.rival, row.metric);
+    const auto* theirs = results.samples(rival_task(row), goal.rival, row.metric);
     if (!theirs) {
         return {};
     }
-    const double ratio = *theirs / *ours;
+    const double ratio = median_ratio(*theirs, *ours);
     Verdict verdict{three_digits(ratio) + "x " + goal.rival};
     if (!goal.rival_backend.empty()) {
         verdict.ratio += " on " + goal.rival_backend;
@@ -104,8 +106,8 @@ void print_table(std::ostream& out, const std::vector<Row>& rows,
     for (const Contestant& contestant : contestants) {
         add_cells(0, {contestant.name});
         for (std::size_t line = 1; const Row& row : rows) {
-            const auto figure = results.median(row.task, contestant.name, row.metric);
-            add_cells(line++, {figure ? with_unit(*figure, row.unit) : "-"});
+            const auto* figures = results.samples(row.task, contestant.name, row.metric);
+            add_cells(line++, {figures ? with_unit(median(*figures), row.unit) : "-"});
         }
     }
 
