@@ -10,8 +10,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
+#include <random>
 #include <sstream>
 #include <system_error>
+#include <utility>
 
 namespace bench {
 namespace {
@@ -77,6 +79,7 @@ Results::Results(const std::vector<Row>& rows, const std::vector<Contestant>& co
             }
         }
     }
+    std::mt19937 random{1};
     for (int round = 0; round < settings.rounds; ++round) {
         std::cerr << "round " << round + 1 << " of " << settings.rounds << '\n';
         for (Entry& entry : entries_) {
@@ -85,8 +88,14 @@ Results::Results(const std::vector<Row>& rows, const std::vector<Contestant>& co
                 sample(entry, settings);
             }
         }
-        // Nobody always runs first.
-        std::ranges::reverse(entries_);
+        // A worker pays a little for what the one before it left to the kernel, so nobody may
+        // always have the same place.
+        for (auto first = entries_.begin(); first != entries_.end();) {
+            const auto end = std::find_if(first, entries_.end(), [&](const Entry& entry) {
+                return entry.task != first->task;
+            });
+            std::shuffle(std::exchange(first, end), end, random);
+        }
     }
 }
 

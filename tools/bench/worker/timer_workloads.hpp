@@ -88,9 +88,8 @@ public:
 
     /// Lets the library grow its tables.
     void warm_up() {
-        timers_.start(plan_.draw());
-        timers_.stop(plan_.draw());
-        timers_.pass(longest + rounding);
+        cycle();
+        start_ = restart_ = push_ = stop_ = expire_ = Meter{};
     }
 
     void cycle() {
