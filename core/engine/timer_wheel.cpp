@@ -72,12 +72,10 @@ bool TimerWheel::extend(Index home, const TimerEntry& entry) noexcept {
     occupied_[home / 64] |= std::uint64_t{1} << (home % 64);
     levels_in_use_ |= 1U << (home / level_size);
     fill_next(bucket, entry);
-    // A bucket that has filled one block is likely to fill this one, and to ask for the next.
-    if (previous != none) {
-        for (Index place = 2; place < block_size; place += 2) {
-            __builtin_prefetch(&blocks_[index].entries[place], 1);
-        }
-        __builtin_prefetch(&blocks_[spare_], 1);
+    // A bucket that has filled one block is likely to ask for another.
+    if (previous != none && spare_ != none) {
+        prefetch(spare_);
+        __builtin_prefetch(&blocks_[blocks_[spare_].next]);
     }
     return true;
 }

@@ -270,11 +270,20 @@ private:
 
     template <typename Take>
     void take_block(Index index, Take& take) noexcept {
+        if (blocks_[index].next != none) {
+            prefetch(blocks_[index].next);
+        }
         const TimerEntry* entries = blocks_[index].entries;
         for (Mask left = blocks_[index].used; left != 0; left &= left - 1) {
             take(entries[std::countr_zero(left)]);
         }
         recycle(index);
+    }
+
+    void prefetch(Index index) const noexcept {
+        for (Index place = 0; place < block_size; place += 2) {
+            __builtin_prefetch(&blocks_[index].entries[place], 1);
+        }
     }
 
     void vacate(Index home) noexcept;
