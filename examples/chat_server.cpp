@@ -67,7 +67,8 @@ int main(int argc, char** argv) try {
     Room room;
     // The room does not wait for a member who stops reading: at this backlog, the stream fails.
     const net::StreamOptions options{.output_limit = 4 * 1024 * 1024};
-    const net::Listener listener{loop, address, [&](net::Descriptor socket, const net::Address&) {
+    const net::Listener listener{loop, address,
+                                 [&](evloom::Descriptor socket, const net::Address&) {
                                      room.join({loop, std::move(socket), options});
                                  }};
     evloom::Signal terminate{loop, [&] { loop.stop(); }};

@@ -48,7 +48,7 @@ int main(int argc, char** argv) try {
     const auto target = net::Address::parse(argv[4]);
 
     auto loop = evloom::open_loop();
-    const auto open_tunnel = [&](net::Descriptor socket, const net::Address&) {
+    const auto open_tunnel = [&](evloom::Descriptor socket, const net::Address&) {
         const auto tunnel = std::make_shared<Tunnel>();
         tunnel->client = {loop, std::move(socket)};
         tunnel->server = {loop, net::connect(loop, target)};

@@ -1,6 +1,6 @@
 #include "loader/file_check.hpp"
 
-#include "core/system/unique_fd.hpp"
+#include <evloom/descriptor.hpp>
 
 #include <cerrno>
 #include <cstdint>
@@ -89,7 +89,7 @@ std::optional<Failure> check_library_file(const std::string& path) {
     if (status.st_size == 0) {
         return bad_format("the file is empty");
     }
-    const core::UniqueFd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     if (!file) {
         return failed_call("cannot open the file", errno);
     }

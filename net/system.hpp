@@ -2,8 +2,8 @@
 
 // The socket calls that differ from system to system, and the handling of errno.
 
+#include <evloom/descriptor.hpp>
 #include <evloom/net/address.hpp>
-#include <evloom/net/descriptor.hpp>
 
 #include <cerrno>
 #include <cstddef>

@@ -7,7 +7,7 @@
 
 namespace evloom::core {
 
-void OwnDescriptor::adopt(UniqueFd fd) {
+void OwnDescriptor::adopt(Descriptor fd) {
     if (fd) {
         engine_.watch_own(head_, fd.get());
         fd_ = std::move(fd);

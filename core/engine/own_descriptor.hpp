@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/engine/basics.hpp"
-#include "core/system/unique_fd.hpp"
+#include <evloom/descriptor.hpp>
 
 namespace evloom::core {
 
@@ -19,13 +19,13 @@ public:
     int get() const noexcept { return fd_.get(); }
 
     /// An empty `fd` is ignored.
-    void adopt(UniqueFd fd);
+    void adopt(Descriptor fd);
     void close() noexcept;
 
 private:
     Engine& engine_;
     Head head_;
-    UniqueFd fd_;
+    Descriptor fd_;
 };
 
 } // namespace evloom::core

@@ -19,7 +19,7 @@
 namespace evloom::core {
 namespace {
 
-std::array<UniqueFd, 2> open_pipe() noexcept {
+std::array<Descriptor, 2> open_pipe() noexcept {
     int ends[2] = {-1, -1};
 #ifdef __APPLE__
     if (::pipe(ends) == 0) {
@@ -31,7 +31,7 @@ std::array<UniqueFd, 2> open_pipe() noexcept {
 #else
     [[maybe_unused]] const int result = ::pipe2(ends, O_CLOEXEC | O_NONBLOCK);
 #endif
-    return {UniqueFd{ends[0]}, UniqueFd{ends[1]}};
+    return {Descriptor{ends[0]}, Descriptor{ends[1]}};
 }
 
 std::uint64_t inode_of_pipe(int fd) noexcept {
@@ -53,7 +53,7 @@ StandardStreamGuard::StandardStreamGuard() noexcept {
             continue;
         }
         // A pipe needs no /dev, which a chroot may lack.
-        for (UniqueFd& end : open_pipe()) {
+        for (Descriptor& end : open_pipe()) {
             if (const int number = end.get(); end && number <= STDERR_FILENO) {
                 placeholders_[number] = std::move(end);
             }
@@ -71,7 +71,7 @@ WakeChannel::WakeChannel([[maybe_unused]] bool try_eventfd) {
     const StandardStreamGuard guard;
 #ifdef __linux__
     if (try_eventfd) {
-        reader_ = UniqueFd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+        reader_ = Descriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
         // All eventfds share one inode. F_SETSIG stores a small number in the open file, and has no
         // other effect without O_ASYNC, so it serves as a mark.
         static std::atomic<unsigned> opened;
@@ -128,18 +128,18 @@ void WakeChannel::abandon() noexcept {
 
 #ifdef __linux__
 
-UniqueFd open_child_exit_fd(pid_t pid) {
+Descriptor open_child_exit_fd(pid_t pid) {
     const StandardStreamGuard guard;
-    UniqueFd fd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
+    Descriptor fd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
     if (const int error = errno; !fd && (error == EMFILE || error == ENFILE || error == ENOMEM)) {
         throw KernelError{error, "cannot open a pidfd for child " + std::to_string(pid)};
     }
     return fd;
 }
 
-UniqueFd open_clock_step_fd() noexcept {
+Descriptor open_clock_step_fd() noexcept {
     const StandardStreamGuard guard;
-    UniqueFd fd{::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)};
+    Descriptor fd{::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)};
     // The timer never expires. Setting the clock cancels it, each time, and that is the event.
     itimerspec far_off{};
     far_off.it_value.tv_sec = std::numeric_limits<time_t>::max();
@@ -152,11 +152,11 @@ UniqueFd open_clock_step_fd() noexcept {
 
 #else
 
-UniqueFd open_child_exit_fd(pid_t) {
+Descriptor open_child_exit_fd(pid_t) {
     return {};
 }
 
-UniqueFd open_clock_step_fd() noexcept {
+Descriptor open_clock_step_fd() noexcept {
     return {};
 }
 

@@ -2,7 +2,7 @@
 
 // The descriptors that the engine opens for itself. All are close-on-exec and above 2.
 
-#include "core/system/unique_fd.hpp"
+#include <evloom/descriptor.hpp>
 
 #include <array>
 #include <cstdint>
@@ -24,7 +24,7 @@ public:
     ~StandardStreamGuard();
 
 private:
-    std::array<UniqueFd, 3> placeholders_;
+    std::array<Descriptor, 3> placeholders_;
 };
 
 /// An eventfd or a pipe, which one thread writes to end another's wait.
@@ -47,19 +47,19 @@ public:
     void abandon() noexcept;
 
 private:
-    UniqueFd reader_;
+    Descriptor reader_;
     /// Only for a pipe.
-    UniqueFd writer_;
+    Descriptor writer_;
     /// What intact() goes by: a mark on the eventfd, or the inodes of the pipe's ends.
     std::array<std::uint64_t, 2> identity_{};
 };
 
 /// Turns readable when the child has ended. Empty if the system has no such thing; throws
 /// KernelError if it has, but is out of descriptors or memory.
-UniqueFd open_child_exit_fd(pid_t pid);
+Descriptor open_child_exit_fd(pid_t pid);
 
 /// Turns readable when the wall clock is set. Empty if that cannot be had.
-UniqueFd open_clock_step_fd() noexcept;
+Descriptor open_clock_step_fd() noexcept;
 void acknowledge_clock_step(int fd) noexcept;
 
 } // namespace evloom::core

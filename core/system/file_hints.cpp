@@ -13,9 +13,9 @@ namespace evloom::core::file_hints {
 
 #ifdef __linux__
 
-UniqueFd open() noexcept {
+Descriptor open() noexcept {
     const StandardStreamGuard guard;
-    return UniqueFd{::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
+    return Descriptor{::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
 }
 
 int add(int fd, const char* path, Subject subject) noexcept {
@@ -52,7 +52,7 @@ void read(int fd, const std::function<void(int, bool)>& fired) noexcept {
 
 #else
 
-UniqueFd open() noexcept {
+Descriptor open() noexcept {
     return {};
 }
 

@@ -2,7 +2,7 @@
 
 // inotify, reduced to "look at this path again". Where there is none, nothing can be opened.
 
-#include "core/system/unique_fd.hpp"
+#include <evloom/descriptor.hpp>
 
 #include <functional>
 
@@ -20,7 +20,7 @@ enum class Subject {
 /// In place of a hint's number: hints were lost, so all may have fired.
 inline constexpr int all = -1;
 
-UniqueFd open() noexcept;
+Descriptor open() noexcept;
 
 /// Returns the hint's number, which all subjects on one file share, or -1.
 int add(int fd, const char* path, Subject subject) noexcept;

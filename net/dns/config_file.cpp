@@ -2,7 +2,7 @@
 
 #include "net/text.hpp"
 
-#include <evloom/net/descriptor.hpp>
+#include <evloom/descriptor.hpp>
 
 #include <algorithm>
 #include <array>

@@ -81,7 +81,7 @@ TEST_P(ByName, TlsCarriesDataAndRefusesTheWrongHost) {
     const net::Acceptor acceptor{loop(), Address{"127.0.0.1", 0}};
 
     const auto serve_one = [&]() -> Task<Result<std::string>> {
-        net::Descriptor socket = *co_await acceptor.accept_socket();
+        Descriptor socket = *co_await acceptor.accept_socket();
         auto lower = net::make_transport(loop(), std::move(socket));
         Result<Connection> secure = co_await net::connect(server.accept(loop(), std::move(lower)));
         if (!secure) {

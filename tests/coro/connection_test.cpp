@@ -28,12 +28,12 @@ protected:
 
     void reconnect(const net::StreamOptions& options) {
         SocketPair pair;
-        near = Connection{net::Stream{loop(), net::Descriptor{pair.near.release()}, options}};
+        near = Connection{net::Stream{loop(), Descriptor{pair.near.release()}, options}};
         far = std::move(pair.far);
     }
 
     Connection far_connection() {
-        return Connection{net::Stream{loop(), net::Descriptor{far.release()}}};
+        return Connection{net::Stream{loop(), Descriptor{far.release()}}};
     }
 
     /// Sends from the peer, and lets it arrive.

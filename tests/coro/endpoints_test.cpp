@@ -35,7 +35,7 @@ TEST_P(Accepting, MeetsConnecting) {
 }
 
 TEST_P(Accepting, LeavesConnectionsInTheBacklogWhileNoTaskWaits) {
-    const Acceptor acceptor{loop(), net::Descriptor{listen_on_loopback().release()}};
+    const Acceptor acceptor{loop(), Descriptor{listen_on_loopback().release()}};
     EXPECT_TRUE(idle());
     EXPECT_TRUE(is_cancelled(acceptor.accept()));
     EXPECT_TRUE(times_out(acceptor.accept()));
@@ -44,7 +44,7 @@ TEST_P(Accepting, LeavesConnectionsInTheBacklogWhileNoTaskWaits) {
     const Fd second = connect_to_loopback(acceptor.address().port());
     for (const Fd* client : {&first, &second}) {
         EXPECT_TRUE(idle());
-        const net::Descriptor socket = *await(acceptor.accept_socket());
+        const Descriptor socket = *await(acceptor.accept_socket());
         EXPECT_EQ(Address::of_peer(socket.get()).port(), port_of(*client));
     }
     EXPECT_TRUE(idle());
@@ -57,7 +57,7 @@ TEST_P(Accepting, ATaskMayRunTheLoopBetweenClientsAndStillGetsThemInOneIteration
                           connect_to_loopback(port)};
     const auto accept_all = [&]() -> Task<> {
         for (const Fd& client : clients) {
-            const net::Descriptor socket = *co_await acceptor.accept_socket();
+            const Descriptor socket = *co_await acceptor.accept_socket();
             EXPECT_EQ(Address::of_peer(socket.get()).port(), port_of(client));
             loop().run_nowait();
         }

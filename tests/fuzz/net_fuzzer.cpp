@@ -3,7 +3,7 @@
 #include "net/dns/names.hpp"
 #include "net/dns/reply.hpp"
 
-#include <evloom/net/descriptor.hpp>
+#include <evloom/descriptor.hpp>
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 // Files to watch. All are non-blocking, and every function throws if the system refuses.
 #pragma once
 
-#include "core/system/unique_fd.hpp"
+#include <evloom/descriptor.hpp>
 
 #include <chrono>
 #include <stdexcept>
@@ -9,7 +9,7 @@
 
 namespace evloom::contract {
 
-using Fd = core::UniqueFd;
+using Fd = Descriptor;
 
 /// This system cannot set a check up, which says nothing about the plugin.
 struct Skipped : std::runtime_error {

@@ -16,8 +16,8 @@ using evloom::Events;
 using Piece = std::array<unsigned char, 16 * 1024>;
 
 // Small buffers make the long messages fill them.
-UniqueFd open_socket() {
-    UniqueFd fd{checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
+Descriptor open_socket() {
+    Descriptor fd{checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
     const int on = 1;
     const int buffer_size = 8 * 1024;
     checked(setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "TCP_NODELAY");
@@ -26,12 +26,12 @@ UniqueFd open_socket() {
     return fd;
 }
 
-std::size_t send_some(const UniqueFd& fd, const Piece& piece, std::size_t size) {
+std::size_t send_some(const Descriptor& fd, const Piece& piece, std::size_t size) {
     const ssize_t sent = send(fd.get(), piece.data(), size, MSG_DONTWAIT | MSG_NOSIGNAL);
     return sent < 0 && errno == EAGAIN ? 0 : checked(sent, "send");
 }
 
-std::size_t receive_some(const UniqueFd& fd, Piece& piece, std::size_t size, int flags = 0) {
+std::size_t receive_some(const Descriptor& fd, Piece& piece, std::size_t size, int flags = 0) {
     const ssize_t got = recv(fd.get(), piece.data(), size, MSG_DONTWAIT | flags);
     require(got >= 0 || errno != EAGAIN, "an event came with nothing to read");
     require(checked(got, "recv") > 0, "a connection ended");
@@ -40,8 +40,8 @@ std::size_t receive_some(const UniqueFd& fd, Piece& piece, std::size_t size, int
 
 } // namespace
 
-UniqueFd listen_on_loopback() {
-    UniqueFd listener = open_socket();
+Descriptor listen_on_loopback() {
+    Descriptor listener = open_socket();
     const sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     checked(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
             "bind");
@@ -49,7 +49,7 @@ UniqueFd listen_on_loopback() {
     return listener;
 }
 
-Connection::Connection(evloom::Loop& loop, const UniqueFd& listener, unsigned seed)
+Connection::Connection(evloom::Loop& loop, const Descriptor& listener, unsigned seed)
     : client_{open_socket()}, timer_{loop, [this] { begin_message(); }},
       sender_{loop, [this] { send_more(); }}, echoer_{loop, [this](Events ready) { echo(ready); }},
       receiver_{loop, [this] { receive(); }}, random_{seed} {
@@ -57,7 +57,8 @@ Connection::Connection(evloom::Loop& loop, const UniqueFd& listener, unsigned se
     socklen_t size = sizeof address;
     checked(getsockname(listener.get(), &address, &size), "getsockname");
     checked(connect(client_.get(), &address, size), "connect");
-    server_ = UniqueFd{checked(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept")};
+    server_ =
+        Descriptor{checked(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept")};
     // Closing resets the connection, so that thousands of ports are not left in TIME_WAIT.
     const linger at_once{.l_onoff = 1, .l_linger = 0};
     checked(setsockopt(server_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once),

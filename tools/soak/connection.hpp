@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/system/unique_fd.hpp"
+#include <evloom/descriptor.hpp>
 
 #include <evloom/evloom.hpp>
 
@@ -11,19 +11,19 @@
 
 namespace soak {
 
-using evloom::core::UniqueFd;
+using evloom::Descriptor;
 
 /// The step of all timers. What is sent on it is in flight when the backend is switched.
 inline constexpr std::chrono::milliseconds beat{100};
 
 /// A socket that listens on the loopback interface.
-UniqueFd listen_on_loopback();
+Descriptor listen_on_loopback();
 
 /// Both ends of a TCP connection. The client sends messages of random bytes at random beats, the
 /// server echoes them, and the client compares checksums. Any fault throws from a callback.
 class Connection {
 public:
-    Connection(evloom::Loop& loop, const UniqueFd& listener, unsigned seed);
+    Connection(evloom::Loop& loop, const Descriptor& listener, unsigned seed);
 
     /// Sends a message about once in `pause`, on the beats that follow `origin`.
     void start(evloom::TimePoint origin, evloom::Duration pause);
@@ -41,8 +41,8 @@ private:
     void echo(evloom::Events ready);
     void receive();
 
-    UniqueFd client_;
-    UniqueFd server_;
+    Descriptor client_;
+    Descriptor server_;
     evloom::Timer timer_;
     evloom::Io sender_;
     evloom::Io echoer_;

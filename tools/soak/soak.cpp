@@ -44,7 +44,7 @@ long heap_in_use() {
 class Soak {
 public:
     explicit Soak(const Settings& settings) {
-        const UniqueFd listener = listen_on_loopback();
+        const Descriptor listener = listen_on_loopback();
         for (int number = 1; number <= settings.connections; ++number) {
             connections_.emplace_back(loop_, listener, number);
         }

@@ -27,7 +27,7 @@ struct Coroutines {
 
     struct Echo {
         Echo(Loop& loop, int fd) {
-            evloom::spawn(loop, echo(net::Connection{net::Stream{loop, net::Descriptor{fd}}}));
+            evloom::spawn(loop, echo(net::Connection{net::Stream{loop, evloom::Descriptor{fd}}}));
         }
     };
 };

@@ -74,7 +74,7 @@ struct Evloom {
 
 #ifdef EVBENCH_NET
     struct Echo {
-        Echo(Loop& loop, int fd) : stream{loop, evloom::net::Descriptor{fd}} {
+        Echo(Loop& loop, int fd) : stream{loop, evloom::Descriptor{fd}} {
             stream.on_data([this](evloom::net::Buffer& input) { stream.write(input); });
         }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <evloom/descriptor.hpp>
 #include <evloom/export.hpp>
-#include <evloom/net/descriptor.hpp>
 #include <evloom/net/handler.hpp>
 
 #include <cstddef>

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <evloom/descriptor.hpp>
 #include <evloom/export.hpp>
 #include <evloom/io.hpp>
 #include <evloom/net/address.hpp>
-#include <evloom/net/descriptor.hpp>
 #include <evloom/net/handler.hpp>
 #include <evloom/timer.hpp>
 

@@ -2,12 +2,12 @@
 
 // All of libevloom_net.
 
+#include <evloom/descriptor.hpp>
 #include <evloom/net/acceptor.hpp>
 #include <evloom/net/address.hpp>
 #include <evloom/net/buffer.hpp>
 #include <evloom/net/connection.hpp>
 #include <evloom/net/connector.hpp>
-#include <evloom/net/descriptor.hpp>
 #include <evloom/net/error.hpp>
 #include <evloom/net/handler.hpp>
 #include <evloom/net/listener.hpp>

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <evloom/descriptor.hpp>
 #include <evloom/events.hpp>
 #include <evloom/export.hpp>
 #include <evloom/net/buffer.hpp>
-#include <evloom/net/descriptor.hpp>
 
 #include <cstddef>
 #include <memory>

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <evloom/descriptor.hpp>
 #include <evloom/export.hpp>
 #include <evloom/net/address.hpp>
-#include <evloom/net/descriptor.hpp>
 #include <evloom/net/handler.hpp>
 
 #include <cstddef>

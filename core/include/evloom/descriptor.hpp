@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-namespace evloom::net {
+namespace evloom {
 
 /// Owns a file descriptor, or none.
 class Descriptor {
@@ -12,6 +12,7 @@ public:
     Descriptor() noexcept = default;
     explicit Descriptor(int fd) noexcept : fd_{fd} {}
     Descriptor(Descriptor&& other) noexcept : fd_{other.release()} {}
+    // Not by value: in a template, clang 16 never destroys that parameter of `fd = {}`.
     Descriptor& operator=(Descriptor&& other) noexcept {
         Descriptor taken{std::move(other)};
         std::swap(fd_, taken.fd_);
@@ -33,4 +34,4 @@ private:
     int fd_ = -1;
 };
 
-} // namespace evloom::net
+} // namespace evloom
