@@ -62,8 +62,7 @@ public:
         explicit Hold(Engine& engine) noexcept : engine_{engine} { ++engine.holds_; }
         Hold(const Hold&) = delete;
         Hold& operator=(const Hold&) = delete;
-        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the
-        // count
+        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it misses the count of owners
         ~Hold() { engine_.let_go(); }
 
     private:

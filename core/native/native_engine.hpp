@@ -136,8 +136,7 @@ struct Access {
     }
 
     static Anchor& anchor(const Watcher& watcher) noexcept {
-        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the
-        // count
+        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it misses the count of owners
         return *static_cast<Anchor*>(watcher.data);
     }
 

@@ -13,7 +13,11 @@ using core::Access;
 // could do nothing until it arrives, not even go on to the caller's next timer. So the address
 // comes from this thread's last call, and the timer only has to confirm it, which is a predicted
 // branch.
-constinit thread_local const core::Anchor* last_anchor [[gnu::tls_model("initial-exec")]] = nullptr;
+// Only glibc lets a library that is loaded late reach such a variable without a call.
+#ifdef __GLIBC__
+[[gnu::tls_model("initial-exec")]]
+#endif
+constinit thread_local const core::Anchor* last_anchor = nullptr;
 
 // Null unless the guess is right and the loop is there to be used.
 inline core::NativeEngine* guess_engine(const Timer& timer) noexcept {
