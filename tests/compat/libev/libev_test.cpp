@@ -1,6 +1,6 @@
 // What a program sets for the whole process: backends, flags and the allocator.
 
-#include "tests/compat/libev_fixture.hpp"
+#include "tests/compat/libev/libev_fixture.hpp"
 #include "tests/support/descriptors.hpp"
 #include "tests/support/forked_child.hpp"
 #include "tests/support/temp_folder.hpp"

@@ -1,6 +1,6 @@
 // Whole programs on the drop-in, with libev as the oracle.
 
-#include "tests/support/backends.hpp"
+#include "tests/compat/traces.hpp"
 #include "tests/support/loopback.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/temp_folder.hpp"
@@ -17,47 +17,19 @@
 namespace evloom::test {
 namespace {
 
-using Texts = std::vector<std::string>;
-using Names = std::set<std::string>;
-
 std::string built(const std::string& name) {
     return EVLOOM_TEST_PROGRAMS "/" + name;
 }
 
-Texts lines_of(const Command& command) {
-    const Outcome outcome = run_program(command);
-    EXPECT_EQ(outcome.status, 0) << command.arguments.front() << ": " << outcome.err;
-    Texts lines;
-    std::istringstream text{outcome.out};
-    for (std::string line; std::getline(text, line);) {
-        lines.push_back(line);
-    }
-    return lines;
-}
-
-std::string first_word(const std::string& line) {
-    return line.substr(0, line.find_first_of(" ("));
-}
-
-Names symbols(const std::string& file, const std::string& which, const char* prefix = "ev_") {
-    Names names;
-    for (const std::string& line : lines_of({{EVLOOM_NM, "-D", "-P", which, file}})) {
-        if (line.starts_with(prefix)) {
-            names.insert(first_word(line));
-        }
-    }
-    return names;
-}
-
 TEST(LibevBinary, ExportsTheNamesOfLibevAndNoOthers) {
-    const Names ours = symbols(EVLOOM_DROP_INS "/libev.so.4", "--defined-only", "");
-    EXPECT_EQ(ours, symbols(EVLOOM_STOCK_LIBRARY, "--defined-only"));
+    const Names ours = symbols(EVLOOM_DROP_INS "/libev.so.4", "--defined-only");
+    EXPECT_EQ(ours, symbols(EVLOOM_STOCK_LIBRARY, "--defined-only", "ev_"));
     EXPECT_EQ(ours.size(), 73U);
 }
 
 TEST(LibevBinary, TheScenesUseEveryExport) {
-    EXPECT_EQ(symbols(built("libev_scenes_stock"), "--extern-only"),
-              symbols(EVLOOM_STOCK_LIBRARY, "--defined-only"));
+    EXPECT_EQ(symbols(built("libev_scenes_stock"), "--extern-only", "ev_"),
+              symbols(EVLOOM_STOCK_LIBRARY, "--defined-only", "ev_"));
 }
 
 TEST(LibevHeader, HasTheLayoutsAndConstantsOfLibev) {
@@ -90,52 +62,10 @@ TEST(LibevHeader, CarriesTheCxxWrapperOfLibev) {
               (Texts{"tick 1", "tick 2", "async 2", "signal"}));
 }
 
-class OnDropIn : public BackendTest {
-protected:
-    Command on_stock(Texts arguments) const {
-        return {.arguments = std::move(arguments),
-                .environment = {{"LD_LIBRARY_PATH", {}}, {"LIBEV_FLAGS", {}}},
-                .folder = folder.path(),
-                .time_limit = std::chrono::seconds{30}};
-    }
-
-    Command on_drop_in(Texts arguments) const {
-        Command command = on_stock(std::move(arguments));
-        command.environment["LD_LIBRARY_PATH"] = EVLOOM_DROP_INS;
-        command.environment["EVLOOM_BACKEND"] = GetParam().name;
-        command.environment["EVLOOM_PLUGIN_PATH"] = GetParam().folder;
-        command.environment["EVLOOM_VERBOSE"] = "1";
-        return command;
-    }
-
-    /// Only the drop-in writes such a line.
-    static bool ran_on_drop_in(const std::string& messages) {
-        return messages.find(" on " + GetParam().name + '\n') != std::string::npos;
-    }
-
-    TempFolder folder;
-};
-
-/// Sorts the lines whose order is open, as scenes/scenes.h defines them.
 Texts trace_of(const Command& command) {
-    Texts lines = lines_of(command);
-    for (auto first = lines.begin(); first != lines.end();) {
-        const auto last = std::find_if(first + 1, lines.end(), [&](const std::string& line) {
-            return !line.starts_with('~') || first_word(line) != first_word(*first);
-        });
-        std::sort(std::exchange(first, last), last);
-    }
-    return lines;
-}
-
-void expect_same_trace(const Texts& ours, const Texts& stock) {
-    EXPECT_FALSE(stock.empty());
-    const auto [our_line, stock_line] = std::ranges::mismatch(ours, stock);
-    if (our_line != ours.end() || stock_line != stock.end()) {
-        ADD_FAILURE() << "the traces part at line " << our_line - ours.begin() + 1
-                      << "\n drop-in: " << (our_line != ours.end() ? *our_line : "(the end)")
-                      << "\n libev:   " << (stock_line != stock.end() ? *stock_line : "(the end)");
-    }
+    const Outcome outcome = run_program(command);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return trace_in(outcome.out);
 }
 
 EVLOOM_BACKEND_SUITE(LibevTraces, OnDropIn);

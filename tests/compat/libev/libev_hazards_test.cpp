@@ -1,6 +1,6 @@
 // Where libev aborts, misbehaves or promises nothing, and so cannot be the oracle.
 
-#include "tests/compat/libev_fixture.hpp"
+#include "tests/compat/libev/libev_fixture.hpp"
 #include "tests/support/descriptors.hpp"
 #include "tests/support/forked_child.hpp"
 #include "tests/support/loopback.hpp"

@@ -1,0 +1,62 @@
+# libevent's own headers give the drop-in its layouts. None of its libraries is linked.
+find_path(LIBEVENT_INCLUDE_DIR event2/event-config.h)
+if(LIBEVENT_INCLUDE_DIR)
+  file(STRINGS ${LIBEVENT_INCLUDE_DIR}/event2/event-config.h is_2_1
+       REGEX "EVENT__NUMERIC_VERSION 0x0201")
+endif()
+if(NOT is_2_1)
+  message(STATUS "evloom: skipping the drop-in for libevent, which needs the headers of "
+                 "libevent 2.1 (libevent-dev)")
+  return()
+endif()
+
+# evloom_add_libevent_part(target file_name source...) builds libFILE_NAME-2.1.so.7.
+function(evloom_add_libevent_part target file_name)
+  add_library(${target} SHARED ${ARGN})
+  target_include_directories(${target} SYSTEM PRIVATE ${LIBEVENT_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE evloom_drop_in_settings evloom::net)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file_name}-2.1 SOVERSION 7)
+  evloom_limit_exports(${target} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  evloom_install_relocatable(${target} ${drop_in_folder})
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH
+               $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  if(NOT APPLE)
+    target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+  endif()
+endfunction()
+
+evloom_add_libevent_part(evloom_libevent_core event_core
+  common/lock.cpp common/log.cpp common/memory.cpp
+
+  # buffer/
+
+  # bufferevent/
+
+  # event/
+
+  # util/
+  util/address_lookup.cpp
+)
+target_link_libraries(evloom_libevent_core PRIVATE evloom_drop_in)
+
+evloom_add_libevent_part(evloom_libevent_pthreads event_pthreads pthreads.cpp)
+target_link_libraries(evloom_libevent_pthreads PRIVATE evloom_libevent_core)
+
+evloom_add_libevent_part(evloom_libevent event umbrella.cpp)
+target_link_libraries(evloom_libevent PRIVATE evloom_libevent_core)
+if(NOT APPLE)
+  target_link_options(evloom_libevent PRIVATE LINKER:--no-as-needed)
+endif()
+
+if(TARGET evloom::dns AND TARGET evloom::http)
+  evloom_add_libevent_part(evloom_libevent_extra event_extra
+    # dns/
+    umbrella.cpp
+
+    # http/
+  )
+  target_link_libraries(evloom_libevent_extra PRIVATE evloom_libevent_core evloom::dns evloom::http)
+  target_link_libraries(evloom_libevent PRIVATE evloom_libevent_extra)
+else()
+  message(STATUS "evloom: skipping the drop-in for libevent_extra, which needs libevloom_dns")
+endif()

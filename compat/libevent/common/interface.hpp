@@ -1,0 +1,27 @@
+#pragma once
+
+// The headers of libevent_core as the drop-in sees them: whatever it defines of them is exported.
+// Include this before any other header of libevent, and those others under the same pragma.
+
+#include <cstdarg>
+#include <cstdio>
+
+#include <netdb.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/uio.h>
+
+#pragma GCC visibility push(default)
+#include <event2/buffer.h>
+#include <event2/buffer_compat.h>
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_compat.h>
+#include <event2/bufferevent_struct.h>
+#include <event2/event.h>
+#include <event2/event_compat.h>
+#include <event2/event_struct.h>
+#include <event2/listener.h>
+#include <event2/thread.h>
+#include <event2/util.h>
+#pragma GCC visibility pop

@@ -1,0 +1,60 @@
+// The log and fatal callbacks.
+
+#include "compat/libevent/common/log.hpp"
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <new>
+#include <system_error>
+
+namespace evloom::libevent {
+namespace {
+
+std::atomic<event_log_cb> log_callback;
+std::atomic<bool> logs_debug_messages;
+
+} // namespace
+
+void log(int severity, const char* format, ...) noexcept {
+    if (severity == EVENT_LOG_DEBUG && !logs_debug_messages) {
+        return;
+    }
+    const int error = errno;
+    std::array<char, 1024> message{};
+    va_list arguments;
+    va_start(arguments, format);
+    std::vsnprintf(message.data(), message.size(), format, arguments);
+    va_end(arguments);
+    if (const event_log_cb callback = log_callback) {
+        callback(severity, message.data());
+    } else {
+        constexpr std::array names{"debug", "msg", "warn", "err"};
+        std::fprintf(stderr, "[%s] %s\n", names[severity], message.data());
+    }
+    errno = error;
+}
+
+void report(const std::exception& failure) noexcept {
+    const bool no_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
+    const auto* refusal = dynamic_cast<const std::system_error*>(&failure);
+    log(EVENT_LOG_WARN, "%s", no_memory ? "out of memory" : failure.what());
+    errno = no_memory ? ENOMEM : EINVAL;
+    if (refusal != nullptr) {
+        const std::error_condition cause = refusal->code().default_error_condition();
+        errno = cause.category() == std::generic_category() ? cause.value() : EIO;
+    }
+}
+
+} // namespace evloom::libevent
+
+void event_set_log_callback(event_log_cb cb) {
+    evloom::libevent::log_callback = cb;
+}
+
+void event_enable_debug_logging(ev_uint32_t which) {
+    evloom::libevent::logs_debug_messages = which != EVENT_DBG_NONE;
+}
+
+// It would be called before the library ends the process, which the drop-in never does.
+void event_set_fatal_callback(event_fatal_cb) {}

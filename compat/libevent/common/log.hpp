@@ -1,0 +1,29 @@
+#pragma once
+
+#include "compat/libevent/common/interface.hpp"
+
+#include <evloom/export.hpp>
+
+#include <exception>
+
+namespace evloom::libevent {
+
+/// Tells the program's log callback, or else standard error. Keeps errno.
+[[gnu::format(printf, 2, 3)]] EVLOOM_API void log(int severity, const char* format, ...) noexcept;
+
+/// Logs why a call failed, and sets errno to match.
+EVLOOM_API void report(const std::exception& failure) noexcept;
+
+/// Keeps our exceptions from C callers: returns `failed` if `body` throws one. Call the program
+/// outside of it where possible, so that its own exceptions pass as they do with libevent.
+template <typename Result, typename Body>
+Result or_else(Result failed, Body body) {
+    try {
+        return body();
+    } catch (const std::exception& failure) {
+        report(failure);
+        return failed;
+    }
+}
+
+} // namespace evloom::libevent

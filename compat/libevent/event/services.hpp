@@ -1,0 +1,61 @@
+#pragma once
+
+// What a base offers the other parts of the drop-in, beyond libevent's own calls. Any thread may
+// use it. The base's lock is the innermost: it is never held while the program is called, and no
+// other lock may be taken under it.
+
+#include "compat/libevent/common/interface.hpp"
+
+#include <evloom/export.hpp>
+#include <evloom/loop.hpp>
+
+namespace evloom::libevent {
+
+/// The base of the last event_init(), for calls that are given none. It may be null.
+EVLOOM_API event_base* current_base() noexcept;
+
+/// event_active(), but only once the base has next looked for events. That look does not block.
+EVLOOM_API void activate_later(event& event, short what) noexcept;
+
+/// Activates an event that stands for a deferred callback. After 32 of them in one iteration it is
+/// activate_later(), so that they starve nothing. Returns false if the event was active already;
+/// event_del() and event_pending() treat both alike.
+EVLOOM_API bool defer(event& event) noexcept;
+
+/// Counts something other than an event for (1) or against (-1) keeping the base's loop running.
+EVLOOM_API void add_virtual_events(event_base& base, int change) noexcept;
+
+/// Access to the base as a native Loop, on which the classes of net/ can run. Hold one for every
+/// call to such an object, its construction and destruction included. It holds the base's lock,
+/// may be nested, and wakes the loop afterwards if that sleeps in another thread. Under it, do not
+/// delete an event whose callback another thread may be running.
+///
+/// Native watchers have the default priority. Their handlers are called with the lock held, and
+/// never call Loop::run() or its like. event_base_free() ends the Loop as its destructor does.
+class EVLOOM_API NativeAccess {
+public:
+    explicit NativeAccess(event_base& base) noexcept;
+    NativeAccess(const NativeAccess&) = delete;
+    NativeAccess& operator=(const NativeAccess&) = delete;
+    ~NativeAccess();
+
+    Loop& loop() const noexcept;
+
+private:
+    event_base& base_;
+};
+
+/// Lets go of the lock in a native handler, in order to call the program or to take another lock.
+/// Other threads may then do whatever the handler itself may. No NativeAccess may enclose it.
+class EVLOOM_API CallOut {
+public:
+    explicit CallOut(event_base& base) noexcept;
+    CallOut(const CallOut&) = delete;
+    CallOut& operator=(const CallOut&) = delete;
+    ~CallOut();
+
+private:
+    event_base& base_;
+};
+
+} // namespace evloom::libevent

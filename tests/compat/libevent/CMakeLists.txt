@@ -1,0 +1,44 @@
+pkg_check_modules(STOCK_LIBEVENT REQUIRED libevent_core)
+
+add_library(libevent_harness STATIC harness/main.c)
+target_include_directories(libevent_harness PUBLIC harness)
+target_compile_definitions(libevent_harness PUBLIC _GNU_SOURCE)
+target_link_directories(libevent_harness PUBLIC ${STOCK_LIBEVENT_LIBRARY_DIRS})
+target_link_libraries(libevent_harness PUBLIC Threads::Threads)
+
+add_library(libevent_director OBJECT harness/director.cpp)
+target_link_libraries(libevent_director PUBLIC evloom_test_traces)
+
+# add_libevent_scenes(name SOURCES file... PARTS part... [LIBRARIES target...] [LABELS label...])
+#
+# Builds libevent_NAME_scenes against the stock libevent_PART libraries, and libevent_NAME_test,
+# which plays each scene on them and on the drop-in. See harness/scenes.h.
+function(add_libevent_scenes name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PARTS;LIBRARIES;LABELS")
+  set(program libevent_${name}_scenes)
+  add_executable(${program} ${arg_SOURCES})
+  # Linked as C++, since the drop-in needs that part of a sanitizer's runtime.
+  set_target_properties(${program} PROPERTIES LINKER_LANGUAGE CXX)
+  foreach(part IN LISTS arg_PARTS)
+    target_link_libraries(${program} PRIVATE event_${part})
+    add_dependencies(${program} evloom_libevent_${part})
+  endforeach()
+  target_link_libraries(${program} PRIVATE libevent_harness ${arg_LIBRARIES})
+  set_property(GLOBAL APPEND PROPERTY LIBEVENT_SCENES ${program})
+
+  evloom_add_test(libevent_${name}_test LIBRARIES libevent_director LABELS ${arg_LABELS})
+  add_dependencies(libevent_${name}_test ${program})
+endfunction()
+
+# buffer/
+
+# bufferevent/
+
+# dns/
+
+# event/
+add_libevent_scenes(event PARTS core pthreads LABELS threads SOURCES event/bases.c)
+
+# http/
+
+# util/
