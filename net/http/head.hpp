@@ -1,0 +1,73 @@
+#pragma once
+
+// Namespace wire is HTTP/1.1 without I/O, for the native server and client and for evhttp. It is
+// exported for evloom's own libraries only.
+
+#include <evloom/net/http_message.hpp>
+
+#include <string>
+
+namespace evloom::net::http::wire {
+
+inline constexpr std::uint64_t unknown_length = Limits::unlimited;
+
+/// How the end of a body is found.
+enum class Framing : std::uint8_t { none, length, chunked, until_close };
+
+enum class Expectation : std::uint8_t { none, proceed, unknown };
+
+/// The head of a message that was received. It owns its text.
+struct Head {
+    /// Of a request: a token, in the case in which it was sent.
+    std::string method;
+    /// Of a request, as it was sent. It may hold spaces, but no control characters.
+    std::string target;
+    /// Of a reply.
+    int status = 0;
+    std::string reason;
+    /// 10 for HTTP/1.0, 11 for HTTP/1.1, and so on up to 19.
+    int version = 11;
+    /// Values have no blanks around them, and folded lines are joined with one space.
+    Headers headers;
+
+    /// `none` also for a Content-Length of 0.
+    Framing framing = Framing::none;
+    /// The Content-Length, also where no body follows; or `unknown_length`.
+    std::uint64_t length = unknown_length;
+    /// Whether this message lets another follow it on the connection.
+    bool keep_alive = true;
+    /// Of a request; always `none` in HTTP/1.0. `proceed` stands for 100-continue.
+    Expectation expectation = Expectation::none;
+    /// There is exactly one Host field, and it is well formed.
+    bool has_host = false;
+};
+
+/// Whether a reply with this status has no body, whatever its fields say.
+inline bool is_bodiless(int status) noexcept {
+    return status < 200 || status == 204 || status == 304;
+}
+
+/// What a machine's next() has found.
+enum class Step : std::uint8_t {
+    /// Nothing, until more input arrives or end_input() is called.
+    wait,
+    /// Nothing, until the owner has ended its reply or begun a request.
+    hold,
+    /// Clients only: head() is that of a 1xx reply other than 101. The final one is still to come.
+    interim,
+    /// head() is that of a new message.
+    head,
+    /// Bytes were appended to the buffer that next() was given; never of more than one chunk.
+    body,
+    /// The message is complete, with its trailers().
+    end,
+    /// The peer's message is unusable, and error() says why. It is reported once.
+    error,
+    /// No message can follow. Send what is in the output and close. It is reported from now on.
+    close,
+    /// After 101, or 2xx to CONNECT: the connection is the owner's, and the input holds only bytes
+    /// of the new protocol. It is reported from now on.
+    upgrade,
+};
+
+} // namespace evloom::net::http::wire

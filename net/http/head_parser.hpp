@@ -1,0 +1,51 @@
+#pragma once
+
+#include "net/http/head.hpp"
+
+#include <evloom/net/buffer.hpp>
+
+namespace evloom::net::http::wire {
+
+/// Takes one head, or one section of trailers, out of a buffer as it arrives, and parses it.
+///
+/// It also takes what RFC 9112 only tolerates: leading empty lines, bare LF, folded lines, spaces
+/// in a target, and a status line without a reason. A head that mixes LF and CRLF is not kept
+/// alive, since a proxy may have seen its end elsewhere.
+class HeadParser {
+public:
+    enum class Kind : std::uint8_t { request, reply, trailers };
+
+    void start(Kind kind) noexcept;
+
+    /// Returns whether it has finished, with error() or with all of `head` filled in. `head` must
+    /// be left alone from the first byte until then. Each byte is looked at a fixed number of
+    /// times.
+    bool read(Buffer& input, std::uint64_t limit, Head& head);
+
+    /// Whether it has taken more than leading empty lines.
+    bool begun() const noexcept { return begun_; }
+    /// Whether any line has ended in a bare LF.
+    bool saw_bare_lf() const noexcept { return bare_lf_; }
+    Error error() const noexcept { return error_; }
+
+private:
+    bool begin(Buffer& input, std::uint64_t limit, Head& head);
+    std::size_t scan(std::string_view bytes) noexcept;
+    Error parse(Head& head) const;
+    Error parse_first_line(std::string_view text) const;
+
+    /// All bytes taken, leading empty lines included.
+    std::uint64_t taken_ = 0;
+    /// Of the line that has not ended yet.
+    std::size_t line_length_ = 0;
+    Error error_ = Error::none;
+    Kind kind_ = Kind::request;
+    bool begun_ = false;
+    bool after_cr_ = false;
+    bool bare_lf_ = false;
+    bool crlf_ = false;
+    bool first_line_checked_ = false;
+    bool complete_ = false;
+};
+
+} // namespace evloom::net::http::wire

@@ -1,0 +1,90 @@
+#pragma once
+
+// The small pieces of RFC 9110's grammar.
+
+#include "net/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <string_view>
+
+namespace evloom::net::http::wire {
+
+inline constexpr auto token_characters = [] {
+    std::array<bool, 256> table{};
+    for (const char letter : std::string_view{"!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyz"
+                                              "ABCDEFGHIJKLMNOPQRSTUVWXYZ"}) {
+        table[static_cast<unsigned char>(letter)] = true;
+    }
+    return table;
+}();
+
+inline bool is_token_character(char letter) noexcept {
+    return token_characters[static_cast<unsigned char>(letter)];
+}
+
+inline bool is_token(std::string_view text) noexcept {
+    return !text.empty() &&
+           std::ranges::all_of(text, [](char letter) { return is_token_character(letter); });
+}
+
+inline bool is_blank(char letter) noexcept {
+    return letter == ' ' || letter == '\t';
+}
+
+/// Whether it has no CR, LF or NUL, and so cannot end its line early.
+inline bool fits_in_line(std::string_view text) noexcept {
+    return std::ranges::none_of(text, [](char letter) {
+        return static_cast<unsigned char>(letter) <= '\r' &&
+               (letter == '\r' || letter == '\n' || letter == '\0');
+    });
+}
+
+inline std::string_view without_blanks(std::string_view text) noexcept {
+    while (!text.empty() && is_blank(text.front())) {
+        text.remove_prefix(1);
+    }
+    while (!text.empty() && is_blank(text.back())) {
+        text.remove_suffix(1);
+    }
+    return text;
+}
+
+inline bool equal_ignoring_case(std::string_view a, std::string_view b) noexcept {
+    return a.size() == b.size() && std::equal(a.begin(), a.end(), b.begin(), [](char x, char y) {
+               return x == y || lower_case(x) == lower_case(y);
+           });
+}
+
+/// Removes from `text` what precedes the first `separator`, and the separator. Returns the former.
+inline std::string_view take_until(std::string_view& text, char separator) noexcept {
+    const std::string_view first = text.substr(0, text.find(separator));
+    text.remove_prefix(std::min(first.size() + 1, text.size()));
+    return first;
+}
+
+/// Whether a comma-separated list has this element.
+inline bool list_has(std::string_view list, std::string_view token) noexcept {
+    while (!list.empty()) {
+        if (equal_ignoring_case(without_blanks(take_until(list, ',')), token)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/// Whether the last element of a Transfer-Encoding is "chunked".
+inline bool ends_in_chunked(std::string_view list) noexcept {
+    return equal_ignoring_case(without_blanks(list.substr(list.rfind(',') + 1)), "chunked");
+}
+
+/// Whether all of `text` is a number that fits.
+inline bool parse_number(std::string_view text, std::uint64_t& number, int base = 10) noexcept {
+    const char* const end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, number, base);
+    return error == std::errc{} && stop == end;
+}
+
+} // namespace evloom::net::http::wire

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "net/http/head.hpp"
+
+#include <evloom/net/buffer.hpp>
+
+namespace evloom::net::http::wire {
+
+/// Which fields a machine adds, in this order, after the owner's. It never adds one that is there.
+struct Automatic {
+    /// To replies only.
+    bool date = true;
+    /// Content-Length, or Transfer-Encoding if the length is unknown. Without it, a message whose
+    /// own fields have neither is framed as its peer will take it: a request has no body, and a
+    /// reply lasts until the connection closes.
+    bool framing = true;
+    /// "Connection: close", or "keep-alive" in HTTP/1.0.
+    bool connection = true;
+};
+
+/// What the heads of requests and replies to be sent have in common. Nothing is kept of the views.
+struct OutgoingHead {
+    /// They are written as they are, and obeyed: Content-Length is the length of the body,
+    /// Transfer-Encoding that ends in "chunked" has the machine make chunks, and "Connection:
+    /// close" ends the connection. An empty name, or CR, LF or NUL anywhere, is Error::bad_field.
+    std::span<const Field> fields;
+    /// 10 or 11; any two digits are written.
+    int version = 11;
+    /// Of the body, unless `fields` say it.
+    std::uint64_t length = unknown_length;
+    /// This is to be the last exchange on the connection.
+    bool close = false;
+    Automatic automatic;
+};
+
+/// The present time as in a Date field. It lasts until the next call on this thread.
+EVLOOM_API std::string_view current_date() noexcept;
+
+/// Puts messages into a buffer: the sending half of both machines.
+class EVLOOM_API Writer {
+public:
+    /// What the owner's fields say.
+    struct Survey {
+        Error error = Error::none;
+        /// As written.
+        std::size_t size = 0;
+        std::uint64_t length = unknown_length;
+        bool encoded = false;
+        bool chunked = false;
+        bool date = false;
+        bool connection = false;
+        bool close = false;
+        bool keep_alive = false;
+    };
+
+    /// What a machine has decided.
+    struct Plan {
+        Framing framing = Framing::none;
+        std::uint64_t length = 0;
+        /// The fields are those of a body, but it is dropped, as in a reply to HEAD.
+        bool mute = false;
+        bool add_date = false;
+        bool add_framing = false;
+        /// The value of a Connection field to add.
+        std::string_view connection;
+    };
+
+    explicit Writer(Buffer& output) noexcept : output_{output} {}
+
+    static Survey survey(std::span<const Field> fields) noexcept;
+
+    /// Writes a head whose first line has these three words. `body` is its first bytes.
+    void begin(std::span<const std::string_view, 3> line, std::span<const Field> fields,
+               const Survey& survey, const Plan& plan, std::string_view body = {});
+    /// Bytes beyond the announced length are dropped, with Error::length_mismatch.
+    Error write(std::string_view bytes);
+    Error write(Buffer& bytes);
+    /// Error::bad_field changes nothing. Error::length_mismatch ends the message all the same.
+    Error end(std::span<const Field> trailers);
+
+    Buffer& output() const noexcept { return output_; }
+
+private:
+    std::size_t admit(std::size_t size) noexcept;
+    void begin_chunk(std::size_t size);
+    Error verdict() const noexcept { return overrun_ ? Error::length_mismatch : Error::none; }
+
+    Buffer& output_;
+    std::uint64_t remaining_ = 0;
+    Framing framing_ = Framing::none;
+    bool mute_ = false;
+    bool overrun_ = false;
+};
+
+} // namespace evloom::net::http::wire
