@@ -1,0 +1,106 @@
+#pragma once
+
+// struct evbuffer, for the parts of the drop-in that are built on it.
+
+#include "compat/libevent/common/interface.hpp"
+#include "compat/libevent/common/lock.hpp"
+#include "compat/libevent/common/memory.hpp"
+
+#include <evloom/export.hpp>
+#include <evloom/net/buffer.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+/// A net::Buffer with what libevent adds to it. One without an owner comes from evbuffer_new() and
+/// goes by evbuffer_free(). One with an owner is a member of that.
+struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net::Buffer::Observer {
+    /// Such as a bufferevent. It must not be destroyed from within a call on its buffer, other than
+    /// by release().
+    class Owner {
+    public:
+        /// Follows each change in size, with the lock held, after the program's callbacks. It is
+        /// never deferred, and the program cannot remove it. It may change the buffer.
+        virtual void evbuffer_changed(evbuffer& buffer, std::size_t added, std::size_t removed) = 0;
+        /// These enclose the time for which deferred callbacks are pending or running. retain() is
+        /// called with the lock held, and release() without.
+        virtual void retain() noexcept = 0;
+        virtual void release() noexcept = 0;
+
+    protected:
+        ~Owner() = default;
+    };
+
+    /// Holds the lock, and makes one round of callbacks, at its end, of all changes in its time.
+    /// Batches may be nested. The callbacks may free a buffer that has no owner.
+    class Batch {
+    public:
+        explicit Batch(evbuffer& buffer) noexcept : buffer_{buffer} {
+            buffer.lock.lock();
+            ++buffer.batches_;
+        }
+        Batch(const Batch&) = delete;
+        Batch& operator=(const Batch&) = delete;
+        // NOLINTNEXTLINE(bugprone-exception-escape): the program's own exceptions pass
+        ~Batch() noexcept(false) {
+            if (--buffer_.batches_ == 0 && (buffer_.added_ | buffer_.removed_) != 0) {
+                buffer_.announce_and_unlock();
+            } else {
+                buffer_.lock.unlock();
+            }
+        }
+
+    private:
+        evbuffer& buffer_;
+    };
+
+    evbuffer() noexcept;
+    explicit evbuffer(Owner& owner) noexcept;
+    evbuffer(const evbuffer&) = delete;
+    evbuffer& operator=(const evbuffer&) = delete;
+    /// Calls no callbacks, but does call the cleanup functions of references and file segments.
+    ~evbuffer();
+
+    /// May be used directly, with the lock held: callbacks run as for libevent's calls, but
+    /// freezing is not checked. Outside of a Batch they run within the net::Buffer's call. Leave
+    /// its observer alone.
+    evloom::net::Buffer bytes;
+    /// An owner calls lock.share() with the handle of its own.
+    evloom::libevent::Lock lock;
+    /// Of evbuffer_set_flags(). With EVBUFFER_FLAG_DRAINS_TO_FD files are left for sendfile.
+    std::uint32_t flags = 0;
+    bool frozen_front = false;
+    bool frozen_back = false;
+
+    // What the calls of the same names do. They take the lock.
+
+    void free() noexcept;
+    /// Takes the entry over, and puts it first.
+    void add_cb(evbuffer_cb_entry& entry) noexcept;
+    /// The first entry that `matches`, or all of them. False if there is none.
+    template <typename Predicate>
+    bool remove_cb(Predicate matches, bool all = false) noexcept;
+    void defer_callbacks(event_base* base);
+
+private:
+    struct Deferral;
+    class Round;
+
+    void buffer_changed(evloom::net::Buffer& buffer, std::size_t added,
+                        std::size_t removed) noexcept override;
+    void announce_and_unlock();
+    void call_back(std::size_t added, std::size_t removed);
+    void call_back_deferred();
+    void release_and_unlock() noexcept;
+
+    unsigned batches_ = 0;
+    unsigned references_ = 1;
+    /// Not announced yet.
+    std::size_t added_ = 0;
+    std::size_t removed_ = 0;
+    Owner* owner_ = nullptr;
+    evbuffer_cb_entry* callbacks_ = nullptr;
+    /// The innermost walk over the callbacks.
+    Round* round_ = nullptr;
+    Deferral* deferral_ = nullptr;
+};
