@@ -1,10 +1,12 @@
 add_library(evloom_test_support STATIC
-  backends.cpp descriptors.cpp driving.cpp forked_child.cpp loopback.cpp process.cpp
+  backends.cpp descriptors.cpp driving.cpp forked_child.cpp loopback.cpp nginx.cpp process.cpp
   temp_folder.cpp)
 target_include_directories(evloom_test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(evloom_test_support PUBLIC evloom GTest::gtest Threads::Threads)
 set_property(SOURCE backends.cpp PROPERTY COMPILE_DEFINITIONS
   "EVLOOM_TESTED_PLUGINS=$<JOIN:$<GENEX_EVAL:$<TARGET_PROPERTY:TESTED_PLUGINS>>,$<COMMA>>")
+find_program(NGINX_PROGRAM nginx PATHS /usr/sbin /usr/local/sbin)
+target_compile_definitions(evloom_test_support PRIVATE NGINX_PROGRAM="${NGINX_PROGRAM}")
 
 # Makes every suite that is parameterised over the backends run on this plugin target too. The
 # plugin's file is named for its backend.
