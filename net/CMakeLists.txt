@@ -37,4 +37,5 @@ evloom_add_net_library(net
 install(DIRECTORY include/ TYPE INCLUDE)
 
 add_subdirectory(dns)
+add_subdirectory(http)
 add_subdirectory(tls)

@@ -32,7 +32,6 @@ private:
     bool begin(Buffer& input, std::uint64_t limit, Head& head);
     std::size_t scan(std::string_view bytes) noexcept;
     Error parse(Head& head) const;
-    Error parse_first_line(std::string_view text) const;
 
     /// All bytes taken, leading empty lines included.
     std::uint64_t taken_ = 0;
@@ -44,6 +43,7 @@ private:
     bool after_cr_ = false;
     bool bare_lf_ = false;
     bool crlf_ = false;
+    bool folded_ = false;
     bool first_line_checked_ = false;
     bool complete_ = false;
 };

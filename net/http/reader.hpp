@@ -36,7 +36,7 @@ public:
     /// Whether any of this message has been read.
     bool begun() const noexcept { return state_ != State::head || parser_.begun(); }
     /// Whether all of it has been read.
-    bool complete() const noexcept { return state_ == State::complete; }
+    bool complete() const noexcept { return state_ >= State::ending; }
     /// How much of the body has been read.
     std::uint64_t received() const noexcept { return received_; }
     /// What is still to come of a body of known length, or of the current chunk.
@@ -44,11 +44,20 @@ public:
     Framing framing() const noexcept { return framing_; }
 
 private:
-    enum class State : std::uint8_t { head, data, chunk_size, chunk_end, trailers, complete };
+    enum class State : std::uint8_t {
+        head,
+        data,
+        chunk_size,
+        chunk_end,
+        trailers,
+        ending,
+        complete
+    };
 
     Step read_head();
     Step read_data(Buffer& body);
-    Step read_chunk_line(Buffer& body);
+    Step read_chunk_lines(Buffer& body);
+    Error take_chunk_line(std::string_view line);
     Step read_trailers();
     Step starve() noexcept;
     Step fail(Error error) noexcept;
@@ -62,6 +71,8 @@ private:
     State state_ = State::head;
     Framing framing_ = Framing::none;
     bool input_ended_ = false;
+    /// The head had a bare LF, so the lines of chunks may too.
+    bool lax_ = false;
     Head head_;
     Head trailers_;
 };

@@ -95,9 +95,12 @@ private:
     Step next_body(Buffer& body);
     Step discard_body();
     Step finish_exchange(Buffer& body);
+    Step refuse(Error error) noexcept;
     Error begin(const ReplyHead& head, std::uint64_t length, bool whole, std::string_view body);
-    Writer::Plan plan_body(const ReplyHead& head, const Writer::Survey& survey,
-                           std::uint64_t length) const noexcept;
+    std::string_view settle_connection(const ReplyHead& head, const Writer::Survey& survey,
+                                       bool delimited, bool whole) noexcept;
+    void write_head(const ReplyHead& head, const Writer::Survey& survey, const Writer::Plan& plan,
+                    std::string_view body);
     std::uint64_t whole_length(const ReplyHead& head, std::size_t size) const noexcept;
     bool can_read_on(bool whole) const noexcept;
 

@@ -4,6 +4,8 @@
 
 #include <evloom/net/buffer.hpp>
 
+#include <array>
+
 namespace evloom::net::http::wire {
 
 /// Which fields a machine adds, in this order, after the owner's. It never adds one that is there.
@@ -35,6 +37,20 @@ struct OutgoingHead {
 
 /// The present time as in a Date field. It lasts until the next call on this thread.
 EVLOOM_API std::string_view current_date() noexcept;
+
+/// "HTTP/1.1" for 11.
+class VersionText {
+public:
+    explicit VersionText(int version) noexcept {
+        const auto digits = static_cast<unsigned>(version);
+        text_[5] = static_cast<char>('0' + digits / 10 % 10);
+        text_[7] = static_cast<char>('0' + digits % 10);
+    }
+    std::string_view view() const noexcept { return {text_.data(), text_.size()}; }
+
+private:
+    std::array<char, 8> text_{'H', 'T', 'T', 'P', '/', '1', '.', '1'};
+};
 
 /// Puts messages into a buffer: the sending half of both machines.
 class EVLOOM_API Writer {
@@ -69,6 +85,11 @@ public:
 
     static Survey survey(std::span<const Field> fields) noexcept;
 
+    /// The framing that the fields ask for; failing that, the one that suits `length`, if the
+    /// machine may announce it. It is `until_close` if the peer cannot be told where the body ends.
+    static Plan plan(const OutgoingHead& head, const Survey& survey, std::uint64_t length,
+                     bool old_peer) noexcept;
+
     /// Writes a head whose first line has these three words. `body` is its first bytes.
     void begin(std::span<const std::string_view, 3> line, std::span<const Field> fields,
                const Survey& survey, const Plan& plan, std::string_view body = {});
@@ -83,6 +104,7 @@ public:
 private:
     std::size_t admit(std::size_t size) noexcept;
     void begin_chunk(std::size_t size);
+    void end_chunk();
     Error verdict() const noexcept { return overrun_ ? Error::length_mismatch : Error::none; }
 
     Buffer& output_;

@@ -1,0 +1,86 @@
+#include <evloom/net/http_message.hpp>
+
+#include <string>
+
+namespace evloom::net::http {
+namespace {
+
+struct Cause {
+    int status;
+    const char* text;
+};
+
+Cause cause_of(Error error) noexcept {
+    switch (error) {
+    case Error::none:
+        return {500, "No error"};
+    case Error::bad_start_line:
+        return {400, "The first line of the HTTP message is malformed"};
+    case Error::bad_version:
+        return {505, "The version is not HTTP/1.x"};
+    case Error::bad_target:
+        return {400, "The target of the request is malformed"};
+    case Error::bad_field:
+        return {400, "A header field is malformed"};
+    case Error::bad_host:
+        return {400, "The request needs exactly one valid Host field"};
+    case Error::bad_content_length:
+        return {400, "Content-Length is malformed, or conflicts with another field"};
+    case Error::bad_transfer_encoding:
+        return {400, "Transfer-Encoding leaves in doubt where the body ends"};
+    case Error::unsupported_transfer_encoding:
+        return {501, "The only transfer coding supported is chunked"};
+    case Error::bad_chunk:
+        return {400, "A chunk of the body is malformed"};
+    case Error::start_line_too_long:
+        return {414, "The first line of the HTTP message is longer than the limit"};
+    case Error::head_too_large:
+        return {431, "The header fields are larger than the limit"};
+    case Error::body_too_large:
+        return {413, "The body is larger than the limit"};
+    case Error::unknown_expectation:
+        return {417, "The only expectation supported is 100-continue"};
+    case Error::request_timeout:
+        return {408, "Timed out waiting for the request"};
+    case Error::truncated:
+        return {400, "The connection ended within an HTTP message"};
+    case Error::no_reply:
+        return {502, "The server closed the connection without a reply"};
+    case Error::client_left:
+        return {400, "The client closed the connection before the reply was complete"};
+    case Error::length_mismatch:
+        return {500, "The body is not as long as was announced"};
+    case Error::length_required:
+        return {411, "An HTTP/1.0 request needs the length of its body"};
+    }
+    return {500, "Unknown error"};
+}
+
+class Category final : public std::error_category {
+public:
+    const char* name() const noexcept override { return "evloom.http"; }
+
+    std::string message(int value) const override {
+        return cause_of(static_cast<Error>(value)).text;
+    }
+
+    std::error_condition default_error_condition(int value) const noexcept override {
+        if (static_cast<Error>(value) == Error::request_timeout) {
+            return std::errc::timed_out;
+        }
+        return {value, *this};
+    }
+};
+
+} // namespace
+
+const std::error_category& error_category() noexcept {
+    static const Category category;
+    return category;
+}
+
+int status_for(Error error) noexcept {
+    return cause_of(error).status;
+}
+
+} // namespace evloom::net::http

@@ -1,0 +1,381 @@
+#include "net/http/head_parser.hpp"
+
+#include "net/http/syntax.hpp"
+
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
+
+#include <limits>
+
+namespace evloom::net::http {
+
+std::string_view reason_phrase(int status) noexcept {
+    namespace beast = boost::beast::http;
+    // Beast has the phrases of before RFC 9110, and not those that were registered since.
+    switch (status) {
+    case 103:
+        return "Early Hints";
+    case 413:
+        return "Content Too Large";
+    case 422:
+        return "Unprocessable Content";
+    case 425:
+        return "Too Early";
+    default:
+        break;
+    }
+    const beast::status known = beast::int_to_status(status);
+    const boost::beast::string_view phrase =
+        known == beast::status::unknown ? "" : beast::obsolete_reason(known);
+    return {phrase.data(), phrase.size()};
+}
+
+} // namespace evloom::net::http
+
+namespace evloom::net::http::wire {
+namespace {
+
+namespace beast = boost::beast;
+using Kind = HeadParser::Kind;
+
+/// Trailers are parsed as the fields of a reply with this line.
+constexpr std::string_view trailers_line = "HTTP/1.1 200 \r\n";
+/// A connection does not hold on to the memory of a larger head.
+constexpr std::size_t kept_capacity = 16 * 1024;
+
+std::string_view view_of(beast::string_view text) noexcept {
+    return {text.data(), text.size()};
+}
+
+std::string_view view_of(const std::vector<char>& text) noexcept {
+    return {text.data(), text.size()};
+}
+
+void append(std::vector<char>& text, std::string_view more) {
+    text.insert(text.end(), more.begin(), more.end());
+}
+
+bool is_host(std::string_view text) noexcept {
+    static constexpr auto allowed = [] {
+        std::array<bool, 256> table = token_characters;
+        for (const char letter : std::string_view{"#^`|():;,=[]"}) {
+            table[static_cast<unsigned char>(letter)] ^= true;
+        }
+        return table;
+    }();
+    return std::ranges::all_of(
+        text, [](char letter) { return allowed[static_cast<unsigned char>(letter)]; });
+}
+
+/// Parses a whole head in strict form. Beast checks the syntax and Content-Length; what the fields
+/// mean for the connection is decided here, since Beast lets doubtful transfer codings pass.
+template <bool IsRequest>
+class StrictParser final : beast::http::basic_parser<IsRequest> {
+public:
+    StrictParser(Head& head, std::vector<Field>& fields) : head_{head}, fields_{fields} {
+        this->header_limit(std::numeric_limits<std::uint32_t>::max());
+        this->body_limit(Limits::unlimited);
+        fields_.clear();
+        head_.expectation = Expectation::none;
+        head_.has_host = false;
+    }
+
+    Error parse(std::string_view text) {
+        beast::error_code error;
+        this->put(boost::asio::const_buffer{text.data(), text.size()}, error);
+        if (!error) {
+            return conclude();
+        }
+        if (error == beast::http::error::bad_content_length) {
+            return Error::bad_content_length;
+        }
+        if (error == beast::http::error::bad_transfer_encoding) {
+            return Error::bad_transfer_encoding;
+        }
+        return line_parsed_ ? Error::bad_field : Error::bad_start_line;
+    }
+
+private:
+    Error conclude() {
+        const boost::optional<std::uint64_t> length = this->content_length();
+        const bool old = head_.version < 11;
+        head_.length = length.value_or(unknown_length);
+        head_.keep_alive = !close_ && (!old || keep_alive_);
+        if (encodings_ > 0) {
+            return length || old ? Error::bad_transfer_encoding : conclude_encoding();
+        }
+        if (!length) {
+            head_.framing = IsRequest ? Framing::none : Framing::until_close;
+            return Error::none;
+        }
+        head_.framing = *length > 0 ? Framing::length : Framing::none;
+        return *length == unknown_length ? Error::bad_content_length : Error::none;
+    }
+
+    Error conclude_encoding() {
+        const bool chunked = ends_in_chunked(encoding_);
+        head_.framing = chunked ? Framing::chunked : Framing::until_close;
+        const std::size_t comma = encoding_.rfind(',');
+        if (!IsRequest || (chunked && encodings_ == 1 && comma == std::string_view::npos)) {
+            return Error::none;
+        }
+        const bool twice =
+            comma != std::string_view::npos && list_has(encoding_.substr(0, comma), "chunked");
+        return chunked && !twice ? Error::unsupported_transfer_encoding
+                                 : Error::bad_transfer_encoding;
+    }
+
+    void on_request_impl(beast::http::verb, beast::string_view method, beast::string_view target,
+                         int version, beast::error_code&) override {
+        // Comparing is cheaper than assigning, and the method seldom changes.
+        if (head_.method != view_of(method)) {
+            head_.method = view_of(method);
+        }
+        head_.target = view_of(target);
+        head_.version = version;
+        line_parsed_ = true;
+    }
+
+    void on_response_impl(int code, beast::string_view reason, int version,
+                          beast::error_code& error) override {
+        head_.status = code;
+        head_.reason = view_of(reason);
+        head_.version = version;
+        line_parsed_ = code >= 100;
+        if (!line_parsed_) {
+            error = beast::http::error::bad_status;
+        }
+    }
+
+    void on_field_impl(beast::http::field known, beast::string_view name, beast::string_view text,
+                       beast::error_code&) override {
+        const std::string_view value = view_of(text);
+        fields_.push_back({view_of(name), value});
+        if (known == beast::http::field::host) {
+            head_.has_host = ++hosts_ == 1 && is_host(value);
+        } else if (known == beast::http::field::connection) {
+            close_ = close_ || list_has(value, "close");
+            keep_alive_ = keep_alive_ || (head_.version < 11 && list_has(value, "keep-alive"));
+        } else if (known == beast::http::field::transfer_encoding) {
+            ++encodings_;
+            encoding_ = value;
+        } else if (known == beast::http::field::expect && head_.version >= 11 && !value.empty() &&
+                   head_.expectation != Expectation::unknown) {
+            head_.expectation = equal_ignoring_case(value, "100-continue") ? Expectation::proceed
+                                                                           : Expectation::unknown;
+        }
+    }
+
+    // Bodies move between buffers without a copy, so they do not pass through Beast.
+    void on_header_impl(beast::error_code&) override {}
+    void on_body_init_impl(const boost::optional<std::uint64_t>&, beast::error_code&) override {}
+    std::size_t on_body_impl(beast::string_view, beast::error_code&) override { return 0; }
+    void on_chunk_header_impl(std::uint64_t, beast::string_view, beast::error_code&) override {}
+    std::size_t on_chunk_body_impl(std::uint64_t, beast::string_view, beast::error_code&) override {
+        return 0;
+    }
+    void on_finish_impl(beast::error_code&) override {}
+
+    Head& head_;
+    std::vector<Field>& fields_;
+    /// The value of the last Transfer-Encoding field.
+    std::string_view encoding_;
+    unsigned encodings_ = 0;
+    unsigned hosts_ = 0;
+    bool line_parsed_ = false;
+    bool close_ = false;
+    bool keep_alive_ = false;
+};
+
+Error parse_strictly(Kind kind, std::string_view text, Head& head, std::vector<Field>& fields) {
+    return kind == Kind::request ? StrictParser<true>{head, fields}.parse(text)
+                                 : StrictParser<false>{head, fields}.parse(text);
+}
+
+std::string_view take_line(std::string_view& text) noexcept {
+    std::string_view line = take_until(text, '\n');
+    line.remove_suffix(line.ends_with('\r') ? 1 : 0);
+    return line;
+}
+
+/// A first line as Beast wants it, and what had to be disguised for that.
+class FirstLine {
+public:
+    FirstLine(Kind kind, std::string_view line) {
+        line = without_blanks(line);
+        const std::string_view first = take_until(line, ' ');
+        if (kind == Kind::request) {
+            const std::size_t last = line.rfind(' ') + 1;
+            target_ = without_blanks(line.substr(0, last));
+            std::string disguised{target_};
+            std::ranges::replace(disguised, ' ', '+');
+            strict_ = std::string{first} + ' ' + disguised + ' ' + read_version(line.substr(last));
+        } else {
+            line = without_blanks(line);
+            const std::string status{take_until(line, ' ')};
+            strict_ = read_version(first) + ' ' + status + ' ' + std::string{without_blanks(line)};
+        }
+        if (error_ == Error::none) {
+            Head head;
+            std::vector<Field> fields;
+            error_ = parse_strictly(kind, strict_ + "\r\n\r\n", head, fields);
+        }
+    }
+
+    Error error() const noexcept { return error_; }
+    std::string_view strict() const noexcept { return strict_; }
+
+    void undisguise(Head& head) const {
+        head.target = target_;
+        head.version = version_;
+    }
+
+private:
+    std::string read_version(std::string_view text) {
+        const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+        if (text.size() != 8 || !text.starts_with("HTTP/") || !is_digit(text[5]) ||
+            text[6] != '.' || !is_digit(text[7])) {
+            error_ = Error::bad_start_line;
+        } else if (text[5] != '1') {
+            error_ = Error::bad_version;
+        } else {
+            version_ = 10 + (text[7] - '0');
+        }
+        return version_ == 10 ? "HTTP/1.0" : "HTTP/1.1";
+    }
+
+    std::string strict_;
+    std::string_view target_;
+    int version_ = 11;
+    Error error_ = Error::none;
+};
+
+/// Appends the lines of fields with CRLF before each, and with folded ones joined.
+Error unfold(std::string_view text, std::vector<char>& strict) {
+    std::string_view name;
+    for (std::string_view line = take_line(text); !line.empty(); line = take_line(text)) {
+        if (!is_blank(line.front())) {
+            name = line.substr(0, line.find(':'));
+            append(strict, "\r\n");
+        } else if (name.empty() || equal_ignoring_case(name, "Content-Length") ||
+                   equal_ignoring_case(name, "Transfer-Encoding")) {
+            // A proxy that does not unfold would disagree about the body.
+            return Error::bad_field;
+        } else if (!without_blanks(line).empty()) {
+            append(strict, " ");
+        }
+        append(strict, without_blanks(line));
+    }
+    append(strict, "\r\n\r\n");
+    return Error::none;
+}
+
+} // namespace
+
+void HeadParser::start(Kind kind) noexcept {
+    *this = {};
+    kind_ = kind;
+}
+
+bool HeadParser::read(Buffer& input, std::uint64_t limit, Head& head) {
+    std::vector<char>& text = head.headers.text_;
+    limit = std::min<std::uint64_t>(limit, std::numeric_limits<std::int32_t>::max());
+    if (!begun_ && !begin(input, limit, head)) {
+        return error_ != Error::none;
+    }
+    while (!complete_ && !input.empty() && taken_ < limit) {
+        const std::string_view bytes = input.front().substr(0, limit - taken_);
+        const std::size_t count = scan(bytes);
+        append(text, bytes.substr(0, count));
+        taken_ += count;
+        input.drain(count);
+    }
+    if (complete_) {
+        error_ = parse(head);
+        return true;
+    }
+    // Whoever speaks another protocol may be waiting for an answer to one line.
+    const bool line_ended = crlf_ || bare_lf_ || kind_ == Kind::trailers;
+    if (line_ended && !std::exchange(first_line_checked_, true)) {
+        std::string_view lines = view_of(text);
+        error_ = FirstLine{kind_, take_line(lines)}.error();
+    }
+    if (error_ == Error::none && taken_ >= limit) {
+        error_ = line_ended ? Error::head_too_large : Error::start_line_too_long;
+    }
+    return error_ != Error::none;
+}
+
+bool HeadParser::begin(Buffer& input, std::uint64_t limit, Head& head) {
+    while (kind_ != Kind::trailers && !input.empty()) {
+        const char first = input.front().front();
+        if (is_token_character(first)) {
+            break;
+        }
+        if ((first != '\r' && first != '\n') || ++taken_ >= limit) {
+            error_ = Error::bad_start_line;
+            return false;
+        }
+        input.drain(1);
+    }
+    if (input.empty()) {
+        return false;
+    }
+    if (head.headers.text_.capacity() > kept_capacity) {
+        const Head released = std::exchange(head, {});
+    }
+    head.headers.clear();
+    if (kind_ == Kind::trailers) {
+        append(head.headers.text_, trailers_line);
+    }
+    begun_ = true;
+    return true;
+}
+
+// Returns how many of the bytes belong to the head.
+std::size_t HeadParser::scan(std::string_view bytes) noexcept {
+    std::size_t at = 0;
+    while (at < bytes.size() && !complete_) {
+        folded_ = folded_ || (line_length_ == 0 && is_blank(bytes[at]));
+        const std::size_t end = std::min(bytes.find('\n', at), bytes.size());
+        if (end > at) {
+            line_length_ += end - at;
+            after_cr_ = bytes[end - 1] == '\r';
+        }
+        if (end == bytes.size()) {
+            return end;
+        }
+        (after_cr_ ? crlf_ : bare_lf_) = true;
+        complete_ = line_length_ == (after_cr_ ? 1 : 0);
+        line_length_ = 0;
+        after_cr_ = false;
+        at = end + 1;
+    }
+    return at;
+}
+
+Error HeadParser::parse(Head& head) const {
+    std::vector<char>& text = head.headers.text_;
+    std::vector<Field>& fields = head.headers.fields_;
+    if (!bare_lf_ && !folded_ &&
+        parse_strictly(kind_, view_of(text), head, fields) == Error::none) {
+        return Error::none;
+    }
+
+    const std::vector<char> original = std::exchange(text, {});
+    fields.clear();
+    std::string_view rest = view_of(original);
+    const FirstLine line{kind_, take_line(rest)};
+    append(text, line.strict());
+    Error error = line.error() != Error::none ? line.error() : unfold(rest, text);
+    if (error == Error::none) {
+        error = parse_strictly(kind_, view_of(text), head, fields);
+        line.undisguise(head);
+    }
+    if (bare_lf_ && (crlf_ || head.framing == Framing::chunked)) {
+        head.keep_alive = false;
+    }
+    return error;
+}
+
+} // namespace evloom::net::http::wire

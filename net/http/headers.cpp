@@ -1,0 +1,111 @@
+#include "net/http/syntax.hpp"
+
+#include <evloom/net/http_message.hpp>
+
+#include <stdexcept>
+#include <utility>
+
+namespace evloom::net::http {
+namespace {
+
+auto named(std::string_view name) noexcept {
+    return [name](const Field& field) { return wire::equal_ignoring_case(field.name, name); };
+}
+
+/// Copies `piece` into room that `text` has.
+std::string_view store(std::vector<char>& text, std::string_view piece) {
+    const std::size_t at = text.size();
+    text.resize(at + piece.size());
+    std::ranges::copy(piece, text.data() + at);
+    return {text.data() + at, piece.size()};
+}
+
+/// Copies the text of the fields, and points them to the copy.
+std::vector<char> repack(std::span<Field> fields, std::size_t room) {
+    for (const Field& field : fields) {
+        room += field.name.size() + field.value.size();
+    }
+    std::vector<char> text;
+    text.reserve(room);
+    for (Field& field : fields) {
+        field = {store(text, field.name), store(text, field.value)};
+    }
+    return text;
+}
+
+} // namespace
+
+Headers::Headers(std::initializer_list<Field> fields) {
+    for (const Field& field : fields) {
+        add(field.name, field.value);
+    }
+}
+
+Headers::Headers(const Headers& other) : fields_{other.fields_} {
+    text_ = repack(fields_, 0);
+}
+
+Headers& Headers::operator=(const Headers& other) {
+    *this = Headers{other};
+    return *this;
+}
+
+void Headers::add(std::string_view name, std::string_view value) {
+    if (!wire::is_token(name)) {
+        throw std::invalid_argument{"evloom: the name of an HTTP field must be a token, not \"" +
+                                    std::string{name} + '"'};
+    }
+    if (!wire::fits_in_line(value)) {
+        throw std::invalid_argument{"evloom: the value of the HTTP field " + std::string{name} +
+                                    " holds CR, LF or NUL"};
+    }
+    value = wire::without_blanks(value);
+    const std::size_t size = name.size() + value.size();
+    // The arguments may be views of the old text.
+    std::vector<char> old;
+    if (text_.capacity() - text_.size() < size) {
+        std::size_t room = size + 128;
+        for (const Field& field : fields_) {
+            room += field.name.size() + field.value.size();
+        }
+        old = std::exchange(text_, repack(fields_, room));
+    }
+    fields_.push_back({store(text_, name), store(text_, value)});
+}
+
+void Headers::set(std::string_view name, std::string_view value) {
+    add(name, value);
+    const auto added = fields_.end() - 1;
+    fields_.erase(std::remove_if(fields_.begin(), added, named(added->name)), added);
+}
+
+std::size_t Headers::remove(std::string_view name) noexcept {
+    return std::erase_if(fields_, named(name));
+}
+
+std::optional<std::string_view> Headers::get(std::string_view name) const noexcept {
+    const auto found = std::ranges::find_if(fields_, named(name));
+    return found == fields_.end() ? std::nullopt : std::optional{found->value};
+}
+
+std::vector<std::string_view> Headers::get_all(std::string_view name) const {
+    std::vector<std::string_view> values;
+    for (const Field& field : fields_) {
+        if (named(name)(field)) {
+            values.push_back(field.value);
+        }
+    }
+    return values;
+}
+
+bool Headers::contains(std::string_view name) const noexcept {
+    return std::ranges::any_of(fields_, named(name));
+}
+
+bool Headers::has_token(std::string_view name, std::string_view token) const noexcept {
+    return std::ranges::any_of(fields_, [&](const Field& field) {
+        return named(name)(field) && wire::list_has(field.value, token);
+    });
+}
+
+} // namespace evloom::net::http

@@ -1,0 +1,152 @@
+#include "net/http/reader.hpp"
+
+#include "net/http/syntax.hpp"
+
+namespace evloom::net::http::wire {
+namespace {
+
+/// For the size of a chunk with its extensions and its line end.
+constexpr std::size_t chunk_line_limit = 4096;
+
+} // namespace
+
+void Reader::start(HeadParser::Kind kind) noexcept {
+    parser_.start(kind);
+    state_ = State::head;
+    received_ = remaining_ = 0;
+}
+
+void Reader::skip_body() noexcept {
+    head_.framing = framing_ = Framing::none;
+    remaining_ = 0;
+    state_ = State::ending;
+}
+
+Step Reader::next(Buffer& body) {
+    if (error_ != Error::none) {
+        return Step::error;
+    }
+    switch (state_) {
+    case State::head:
+        return read_head();
+    case State::data:
+        return read_data(body);
+    case State::chunk_size:
+    case State::chunk_end:
+        return read_chunk_lines(body);
+    case State::trailers:
+        return read_trailers();
+    case State::ending:
+    case State::complete:
+        break;
+    }
+    state_ = State::complete;
+    return Step::end;
+}
+
+Step Reader::read_head() {
+    if (input_.empty() || !parser_.read(input_, limits_.head, head_)) {
+        return starve();
+    }
+    if (parser_.error() != Error::none) {
+        return fail(parser_.error());
+    }
+    trailers_.headers.clear();
+    lax_ = parser_.saw_bare_lf();
+    framing_ = head_.framing;
+    remaining_ = framing_ == Framing::length ? head_.length : 0;
+    if (framing_ == Framing::none) {
+        state_ = State::ending;
+    } else {
+        state_ = framing_ == Framing::chunked ? State::chunk_size : State::data;
+    }
+    return Step::head;
+}
+
+Step Reader::read_data(Buffer& body) {
+    const bool counted = framing_ != Framing::until_close;
+    const std::uint64_t allowed = limits_.body - std::min(limits_.body, received_);
+    if (counted ? remaining_ > allowed : allowed == 0 && !input_.empty()) {
+        return fail(Error::body_too_large);
+    }
+    if (input_.empty()) {
+        if (counted || !input_ended_) {
+            return starve();
+        }
+        state_ = State::complete;
+        return Step::end;
+    }
+    const auto count = static_cast<std::size_t>(
+        std::min<std::uint64_t>(counted ? remaining_ : allowed, input_.size()));
+    received_ += count;
+    if (counted && (remaining_ -= count) == 0) {
+        state_ = framing_ == Framing::chunked ? State::chunk_end : State::ending;
+    }
+    body.splice(input_, count);
+    return Step::body;
+}
+
+Step Reader::read_chunk_lines(Buffer& body) {
+    while (state_ == State::chunk_size || state_ == State::chunk_end) {
+        const std::size_t limit = state_ == State::chunk_end ? 2 : chunk_line_limit;
+        const std::optional<Buffer::Line> line = input_.find_line(LineEnd::lf);
+        if ((line ? line->length : input_.size()) >= limit) {
+            return fail(Error::bad_chunk);
+        }
+        if (!line) {
+            return starve();
+        }
+        const Error error = take_chunk_line(input_.pull_up(line->length));
+        if (error != Error::none) {
+            return fail(error);
+        }
+        input_.drain(line->length + 1);
+    }
+    return next(body);
+}
+
+// A bare LF here is the classic way to make two parsers disagree. It is taken only from a peer
+// whose head had one, and then nothing follows the message.
+Error Reader::take_chunk_line(std::string_view line) {
+    if (line.ends_with('\r')) {
+        line.remove_suffix(1);
+    } else if (!lax_) {
+        return Error::bad_chunk;
+    }
+    if (state_ == State::chunk_end) {
+        state_ = State::chunk_size;
+        return line.empty() ? Error::none : Error::bad_chunk;
+    }
+    if (line.empty() || is_blank(line.front()) || !fits_in_line(line) ||
+        !parse_number(without_blanks(take_until(line, ';')), remaining_, 16)) {
+        return Error::bad_chunk;
+    }
+    state_ = remaining_ > 0 ? State::data : State::trailers;
+    parser_.start(HeadParser::Kind::trailers);
+    return Error::none;
+}
+
+Step Reader::read_trailers() {
+    if (!parser_.read(input_, limits_.head, trailers_)) {
+        return starve();
+    }
+    if (parser_.error() != Error::none) {
+        return fail(parser_.error());
+    }
+    if (parser_.saw_bare_lf() && !lax_) {
+        return fail(Error::bad_chunk);
+    }
+    state_ = State::complete;
+    return Step::end;
+}
+
+Step Reader::starve() noexcept {
+    return input_ended_ ? fail(Error::truncated) : Step::wait;
+}
+
+Step Reader::fail(Error error) noexcept {
+    error_ = error;
+    return Step::error;
+}
+
+} // namespace evloom::net::http::wire

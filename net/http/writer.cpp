@@ -1,0 +1,220 @@
+#include "net/http/writer.hpp"
+
+#include "net/http/syntax.hpp"
+
+#include <cstdio>
+#include <cstring>
+#include <ctime>
+
+namespace evloom::net::http::wire {
+namespace {
+
+constexpr std::size_t date_size = std::string_view{"Sun, 06 Nov 1994 08:49:37 GMT"}.size();
+constexpr std::size_t most_digits = 20;
+/// More than all automatic fields and the punctuation of a head.
+constexpr std::size_t automatic_room = 128;
+/// A body up to this size is copied together with its head.
+constexpr std::size_t small_body = 4096;
+
+/// Writes into room that is known to suffice.
+class Pen {
+public:
+    explicit Pen(std::span<char> room) noexcept : start_{room.data()}, at_{start_} {}
+
+    Pen& operator<<(std::string_view text) noexcept {
+        at_ = std::copy(text.begin(), text.end(), at_);
+        return *this;
+    }
+    Pen& operator<<(std::span<const Field> fields) noexcept {
+        for (const Field& field : fields) {
+            *this << field.name << ": " << field.value << "\r\n";
+        }
+        return *this;
+    }
+    Pen& number(std::uint64_t value, int base = 10) noexcept {
+        at_ = std::to_chars(at_, at_ + most_digits, value, base).ptr;
+        return *this;
+    }
+    std::size_t size() const noexcept { return at_ - start_; }
+
+private:
+    char* start_;
+    char* at_;
+};
+
+void note(const Field& field, Writer::Survey& survey) noexcept {
+    if (equal_ignoring_case(field.name, "Content-Length")) {
+        std::uint64_t length = 0;
+        if (!parse_number(without_blanks(field.value), length) || length == unknown_length ||
+            (survey.length != unknown_length && survey.length != length)) {
+            survey.error = Error::bad_content_length;
+        }
+        survey.length = length;
+    } else if (equal_ignoring_case(field.name, "Transfer-Encoding")) {
+        survey.encoded = true;
+        survey.chunked = ends_in_chunked(field.value);
+    } else if (equal_ignoring_case(field.name, "Connection")) {
+        survey.connection = true;
+        survey.close = survey.close || list_has(field.value, "close");
+        survey.keep_alive = survey.keep_alive || list_has(field.value, "keep-alive");
+    } else if (equal_ignoring_case(field.name, "Date")) {
+        survey.date = true;
+    }
+}
+
+} // namespace
+
+// strftime would name days and months in the language of the host's locale.
+std::string_view current_date() noexcept {
+    thread_local struct {
+        std::time_t second = -1;
+        std::array<char, 80> text{};
+    } cache;
+    const std::time_t now = std::time(nullptr);
+    if (now != cache.second) {
+        cache.second = now;
+        std::tm parts{};
+        ::gmtime_r(&now, &parts);
+        std::snprintf(cache.text.data(), cache.text.size(),
+                      "%.3s, %02d %.3s %04d %02d:%02d:%02d GMT",
+                      &"SunMonTueWedThuFriSat"[3 * parts.tm_wday], parts.tm_mday,
+                      &"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * parts.tm_mon],
+                      parts.tm_year + 1900, parts.tm_hour, parts.tm_min, parts.tm_sec);
+    }
+    return {cache.text.data(), date_size};
+}
+
+Writer::Survey Writer::survey(std::span<const Field> fields) noexcept {
+    Survey found;
+    for (const Field& field : fields) {
+        if (field.name.empty() || !fits_in_line(field.name) || !fits_in_line(field.value)) {
+            found.error = Error::bad_field;
+            return found;
+        }
+        found.size += field.name.size() + field.value.size() + 4;
+        note(field, found);
+    }
+    if (found.encoded && found.length != unknown_length) {
+        found.error = Error::bad_transfer_encoding;
+    }
+    return found;
+}
+
+Writer::Plan Writer::plan(const OutgoingHead& head, const Survey& survey, std::uint64_t length,
+                          bool old_peer) noexcept {
+    Plan made{.framing = Framing::until_close};
+    if (survey.length != unknown_length) {
+        made.framing = Framing::length;
+        made.length = survey.length;
+    } else if (survey.chunked) {
+        made.framing = Framing::chunked;
+    } else if (!survey.encoded && head.automatic.framing &&
+               (length != unknown_length || !old_peer)) {
+        made.framing = length != unknown_length ? Framing::length : Framing::chunked;
+        made.length = length;
+        made.add_framing = true;
+    }
+    return made;
+}
+
+void Writer::begin(std::span<const std::string_view, 3> line, std::span<const Field> fields,
+                   const Survey& survey, const Plan& plan, std::string_view body) {
+    framing_ = plan.framing;
+    remaining_ = framing_ == Framing::length ? plan.length : 0;
+    mute_ = plan.mute;
+    overrun_ = false;
+    std::string_view along;
+    if (framing_ != Framing::chunked && body.size() <= small_body) {
+        along = std::exchange(body, {});
+        along = along.substr(0, admit(along.size()));
+    }
+
+    Pen pen{output_.reserve(line[0].size() + line[1].size() + line[2].size() + survey.size +
+                            automatic_room + along.size())};
+    pen << line[0] << " " << line[1] << " " << line[2] << "\r\n" << fields;
+    if (plan.add_date) {
+        pen << "Date: " << current_date() << "\r\n";
+    }
+    if (plan.add_framing && framing_ == Framing::length) {
+        (pen << "Content-Length: ").number(plan.length) << "\r\n";
+    } else if (plan.add_framing && framing_ == Framing::chunked) {
+        pen << "Transfer-Encoding: chunked\r\n";
+    }
+    if (!plan.connection.empty()) {
+        pen << "Connection: " << plan.connection << "\r\n";
+    }
+    pen << "\r\n" << along;
+    output_.commit(pen.size());
+    if (!body.empty()) {
+        write(body);
+    }
+}
+
+Error Writer::write(std::string_view bytes) {
+    const std::size_t count = admit(bytes.size());
+    if (count > 0) {
+        begin_chunk(count);
+        output_.append(bytes.substr(0, count));
+        end_chunk();
+    }
+    return verdict();
+}
+
+Error Writer::write(Buffer& bytes) {
+    const std::size_t count = admit(bytes.size());
+    if (count > 0) {
+        begin_chunk(count);
+        output_.splice(bytes, count);
+        end_chunk();
+    }
+    bytes.clear();
+    return verdict();
+}
+
+Error Writer::end(std::span<const Field> trailers) {
+    if (mute_) {
+        return Error::none;
+    }
+    if (framing_ == Framing::chunked) {
+        const Survey found = survey(trailers);
+        if (found.error != Error::none) {
+            return Error::bad_field;
+        }
+        Pen pen{output_.reserve(found.size + 5)};
+        pen << "0\r\n" << trailers << "\r\n";
+        output_.commit(pen.size());
+    }
+    return remaining_ > 0 ? Error::length_mismatch : verdict();
+}
+
+// Returns how many of so many bytes are to be sent.
+std::size_t Writer::admit(std::size_t size) noexcept {
+    if (mute_) {
+        return 0;
+    }
+    if (framing_ == Framing::chunked || framing_ == Framing::until_close) {
+        return size;
+    }
+    if (size > remaining_) {
+        overrun_ = true;
+        size = static_cast<std::size_t>(remaining_);
+    }
+    remaining_ -= size;
+    return size;
+}
+
+void Writer::begin_chunk(std::size_t size) {
+    if (framing_ == Framing::chunked) {
+        Pen pen{output_.reserve(most_digits + 2)};
+        pen.number(size, 16) << "\r\n";
+        output_.commit(pen.size());
+    }
+}
+
+void Writer::end_chunk() {
+    if (framing_ == Framing::chunked) {
+        output_.append("\r\n");
+    }
+}
+
+} // namespace evloom::net::http::wire
