@@ -1,0 +1,138 @@
+#pragma once
+
+// libevloom_http: an HTTP/1.1 server over any transport.
+
+#include <evloom/net/http_exchange.hpp>
+#include <evloom/net/listener.hpp>
+
+#include <exception>
+#include <functional>
+#include <memory>
+
+namespace evloom::net::http {
+
+namespace serving {
+class Engine;
+}
+
+/// A timeout of zero means none.
+struct ServerOptions {
+    /// Beyond these a request gets 414, 431 or 413.
+    Limits limits;
+    /// For a connection without a request, which is closed.
+    Delay idle_timeout = std::chrono::seconds{60};
+    /// From the first byte of a head to its last. The request gets 408.
+    Delay head_timeout = std::chrono::seconds{30};
+    /// For silence while a body is being read. The same.
+    Delay body_timeout = std::chrono::seconds{60};
+    /// For a reply of which the client takes nothing.
+    Delay write_timeout = std::chrono::seconds{60};
+    /// A client that has left looks like one that has only ended its data and still listens. It
+    /// counts as gone once it has been sent nothing for this long.
+    Delay half_close_timeout = std::chrono::seconds{2};
+    /// For a body whose reply has no Content-Type. Empty for none.
+    std::string content_type = "text/plain; charset=utf-8";
+};
+
+struct RouteOptions {
+    /// Calls the handler as soon as the head has arrived, and not only once the body is complete.
+    bool stream_body = false;
+    /// In place of the server's limit.
+    std::optional<std::uint64_t> body_limit;
+};
+
+/// Answers HTTP requests from any number of listeners and streams.
+///
+/// It is a handle that can be moved; a moved-from one can only be assigned or destroyed. It may be
+/// destroyed in any handler, and may outlive its loop.
+class EVLOOM_API Server {
+public:
+    /// Puts a layer, such as TLS, over the transport of a new connection.
+    using Wrapper = std::function<std::unique_ptr<Transport>(Loop&, std::unique_ptr<Transport>)>;
+
+    /// Throws std::invalid_argument for a content type with CR, LF or NUL.
+    explicit Server(Loop& loop, const ServerOptions& options = {});
+    Server(Server&&) noexcept = default;
+    Server& operator=(Server&& other) noexcept;
+    /// Cancels the handlers that are tasks, and closes all exchanges without a call. The loop
+    /// finishes sending what is queued.
+    ~Server();
+
+    /// Has `handler` called with the Exchange of each request that matches. It returns nothing, or
+    /// a Task<>, which the server runs, and which may use its lambda's captures.
+    ///
+    /// The method "*" is any, and GET also serves HEAD. The pattern is a decoded path, in which a
+    /// segment `{name}` matches any that is not empty, and a last one `{name...}` all the rest.
+    /// From left to right, a literal segment goes before the first, and that before the second. The
+    /// pattern "*" matches the targets that are no paths: those of CONNECT, and "OPTIONS *".
+    ///
+    /// Throws std::invalid_argument if either is malformed, or the route exists.
+    template <std::invocable<const Exchange&> F>
+    void route(std::string_view method, std::string_view pattern, F handler,
+               const RouteOptions& options = {}) {
+        using Returned = std::invoke_result_t<F&, const Exchange&>;
+        if constexpr (std::is_void_v<Returned>) {
+            add_route(method, pattern, std::move(handler), options);
+        } else {
+            static_assert(std::is_same_v<Returned, Task<>>, "a handler returns void or Task<>");
+            TaskMaker maker{[function = std::move(handler)](const Exchange& exchange,
+                                                            Task<>& task) mutable {
+                task = function(exchange);
+            }};
+            add_route(method, pattern, as_task(std::move(maker)), options);
+        }
+    }
+
+    template <typename F>
+    void get(std::string_view pattern, F handler, const RouteOptions& options = {}) {
+        route("GET", pattern, std::move(handler), options);
+    }
+
+    template <typename F>
+    void post(std::string_view pattern, F handler, const RouteOptions& options = {}) {
+        route("POST", pattern, std::move(handler), options);
+    }
+
+    /// Listens on a TCP or Unix address, and returns it with the port that was picked. Throws
+    /// std::system_error, or after shutdown() std::logic_error.
+    Address listen(const Address& address, const ListenOptions& options = {}, Wrapper wrapper = {});
+    /// The same with a copy of a TlsServer.
+    template <typename Tls>
+        requires requires(const Tls& tls, Loop& loop) { tls.accept(loop, nullptr); }
+    Address listen(const Address& address, const Tls& tls, const ListenOptions& options = {}) {
+        return listen(address, options, [tls](Loop& loop, std::unique_ptr<Transport> lower) {
+            return tls.accept(loop, std::move(lower));
+        });
+    }
+    /// The same for a socket that is listening already.
+    Address listen(Descriptor socket, Wrapper wrapper = {});
+    /// Serves a stream of the same loop, starting with what is in its input. It replaces the
+    /// handlers and the options. Throws std::invalid_argument if the stream is empty.
+    void serve(Stream stream);
+
+    /// A handler of a route or an exchange has thrown. Unless this one replies, the client then gets
+    /// 500, or the connection is cut if the reply had begun. By default a line goes to standard
+    /// error. An exception from this handler leaves run().
+    void on_error(Handler<const Exchange&, std::exception_ptr> handler) noexcept;
+    /// Accepting failed; see Listener::on_error().
+    void on_accept_error(Handler<std::error_code> handler) noexcept;
+
+    /// Stops listening, closes idle connections, and lets each other one finish its present
+    /// request. Those that are left after `grace` are cut. `done` is called when none is left.
+    /// Upgraded connections are not the server's any more.
+    void shutdown(Delay grace = std::chrono::seconds{30}, Handler<> done = {});
+
+    /// How many are open.
+    std::size_t connections() const noexcept;
+
+private:
+    using TaskMaker = Handler<const Exchange&, Task<>&>;
+
+    Handler<const Exchange&> as_task(TaskMaker maker);
+    void add_route(std::string_view method, std::string_view pattern,
+                   Handler<const Exchange&> handler, const RouteOptions& options);
+
+    std::shared_ptr<serving::Engine> engine_;
+};
+
+} // namespace evloom::net::http
