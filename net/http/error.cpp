@@ -48,6 +48,8 @@ Cause cause_of(Error error) noexcept {
         return {502, "The server closed the connection without a reply"};
     case Error::client_left:
         return {400, "The client closed the connection before the reply was complete"};
+    case Error::abandoned:
+        return {500, "The handler dropped the exchange before its reply had ended"};
     case Error::length_mismatch:
         return {500, "The body is not as long as was announced"};
     case Error::length_required:

@@ -55,18 +55,6 @@ void append(std::vector<char>& text, std::string_view more) {
     text.insert(text.end(), more.begin(), more.end());
 }
 
-bool is_host(std::string_view text) noexcept {
-    static constexpr auto allowed = [] {
-        std::array<bool, 256> table = token_characters;
-        for (const char letter : std::string_view{"#^`|():;,=[]"}) {
-            table[static_cast<unsigned char>(letter)] ^= true;
-        }
-        return table;
-    }();
-    return std::ranges::all_of(
-        text, [](char letter) { return allowed[static_cast<unsigned char>(letter)]; });
-}
-
 /// Parses a whole head in strict form. Beast checks the syntax and Content-Length; what the fields
 /// mean for the connection is decided here, since Beast lets doubtful transfer codings pass.
 template <bool IsRequest>

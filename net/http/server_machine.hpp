@@ -56,6 +56,8 @@ public:
 
     /// Between requests, with no byte of the next one read.
     bool idle() const noexcept { return phase_ == Phase::head && !reader_.begun(); }
+    /// Between requests, or within a head.
+    bool reading_head() const noexcept { return phase_ == Phase::head; }
     /// `head` or `error` has been reported, and no reply has begun.
     bool reply_due() const noexcept { return reply_ == Reply::due; }
     bool replying() const noexcept { return reply_ == Reply::begun; }

@@ -12,14 +12,18 @@
 
 namespace evloom::net::http::wire {
 
-inline constexpr auto token_characters = [] {
+constexpr std::array<bool, 256> letters_digits_and(std::string_view others) noexcept {
     std::array<bool, 256> table{};
-    for (const char letter : std::string_view{"!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyz"
-                                              "ABCDEFGHIJKLMNOPQRSTUVWXYZ"}) {
-        table[static_cast<unsigned char>(letter)] = true;
+    constexpr std::string_view usual = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    for (const std::string_view set : {usual, others}) {
+        for (const char letter : set) {
+            table[static_cast<unsigned char>(letter)] = true;
+        }
     }
     return table;
-}();
+}
+
+inline constexpr auto token_characters = letters_digits_and("!#$%&'*+-.^_`|~");
 
 inline bool is_token_character(char letter) noexcept {
     return token_characters[static_cast<unsigned char>(letter)];
@@ -28,6 +32,13 @@ inline bool is_token_character(char letter) noexcept {
 inline bool is_token(std::string_view text) noexcept {
     return !text.empty() &&
            std::ranges::all_of(text, [](char letter) { return is_token_character(letter); });
+}
+
+/// Whether it has only the characters of a host and a port.
+inline bool is_host(std::string_view text) noexcept {
+    static constexpr auto allowed = letters_digits_and("!$%&'()*+,-.:;=[]_~");
+    return std::ranges::all_of(
+        text, [](char letter) { return allowed[static_cast<unsigned char>(letter)]; });
 }
 
 inline bool is_blank(char letter) noexcept {

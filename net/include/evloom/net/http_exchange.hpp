@@ -12,6 +12,7 @@ namespace evloom::net::http {
 
 namespace serving {
 class Record;
+class Session;
 }
 
 /// The names and values of a query or of a form's body, decoded and in order. A '+' is a space, and
@@ -146,6 +147,8 @@ public:
     bool closed() const noexcept;
 
 private:
+    friend serving::Session;
+
     serving::Record* record_ = nullptr;
 };
 

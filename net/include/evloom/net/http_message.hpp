@@ -27,7 +27,7 @@ enum class Error {
     bad_start_line,
     /// It is not HTTP/1.x.
     bad_version,
-    /// The target is neither a path nor a URL, or its percent-encoding is broken.
+    /// The target is neither a path nor a URL, or its path has a broken escape, NUL, or a segment "." or "..".
     bad_target,
     bad_field,
     /// An HTTP/1.1 request has no Host field, or several, or a malformed one.
@@ -52,6 +52,8 @@ enum class Error {
     no_reply,
     /// The client closed the connection before the reply was complete.
     client_left,
+    /// A server's handler kept no copy of an exchange whose reply had not ended.
+    abandoned,
     /// The program sent more or less of a body than it had announced.
     length_mismatch,
     /// An HTTP/1.0 request cannot have a body of unknown length.

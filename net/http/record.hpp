@@ -1,0 +1,84 @@
+#pragma once
+
+#include "net/http/head.hpp"
+#include "net/http/router.hpp"
+
+namespace evloom::net::http::serving {
+
+class Session;
+
+/// What is behind an Exchange. Its session uses it again for the next request, unless a handle is
+/// left: then the handles own it.
+class Record final : Buffer::Observer {
+public:
+    enum class Stage : std::uint8_t { unanswered, replying, replied };
+
+    struct Handlers {
+        Handler<Buffer&> data;
+        Handler<> end;
+        Handler<> drain;
+        Handler<std::error_code> close;
+    };
+
+    /// The deleter of the session's pointer.
+    struct Disown {
+        void operator()(Record* record) const noexcept;
+    };
+
+    /// What starts afresh with each request.
+    struct Progress {
+        Stage stage = Stage::unanswered;
+        bool body_complete = false;
+        /// Somebody has asked for the body.
+        bool body_wanted = false;
+        bool paused = false;
+        bool has_handlers = false;
+        /// It will close with `error`, and takes no reply any more.
+        bool failed = false;
+        // Calls that are owed to the handlers.
+        bool data_due = false;
+        bool end_due = false;
+        bool drain_due = false;
+    };
+
+    explicit Record(const Address& address) noexcept : peer{address} { body.set_observer(this); }
+
+    void add_handle() noexcept { ++handles_; }
+    void drop_handle() noexcept;
+    bool has_handles() const noexcept { return handles_ > 0; }
+
+    /// The session, if the reply can still go anywhere.
+    Session* live() const noexcept { return now.failed ? nullptr : session; }
+    /// Has the session look at it again.
+    void changed() const noexcept;
+    /// Keeps the first cause.
+    void fail(std::error_code cause) noexcept;
+    /// Why the exchange has failed, if it has.
+    std::error_code failure() const noexcept { return now.failed ? error_ : std::error_code{}; }
+
+    /// Null while the exchange is closed.
+    Session* session = nullptr;
+    Progress now;
+    Handlers handlers;
+    /// Tasks, which are all resumed after any change.
+    coro::WaitQueue waiters;
+
+    wire::Head head;
+    Target target;
+    std::shared_ptr<const std::vector<Parameter>> parameters;
+    Buffer body;
+    Headers trailers;
+    Headers reply_headers;
+    const Address peer;
+
+private:
+    ~Record() { body.set_observer(nullptr); }
+
+    void buffer_changed(Buffer& buffer, std::size_t added, std::size_t removed) noexcept override;
+
+    std::error_code error_;
+    unsigned handles_ = 0;
+    bool disowned_ = false;
+};
+
+} // namespace evloom::net::http::serving

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "net/http/target.hpp"
+
+#include <evloom/net/http_server.hpp>
+
+#include <list>
+#include <map>
+
+namespace evloom::net::http::serving {
+
+struct Parameter {
+    std::string name;
+    /// The index of its segment.
+    std::size_t position;
+    /// It takes the following segments too.
+    bool rest;
+
+    std::string_view value_in(const Target& target) const noexcept;
+};
+
+struct Route {
+    std::string method;
+    /// Null if there are none. An exchange may need them for longer than the route lasts.
+    std::shared_ptr<const std::vector<Parameter>> parameters;
+    Handler<const Exchange&> handler;
+    RouteOptions options;
+};
+
+/// A tree of path segments. The time to find a route depends on the patterns' depth, not their
+/// number.
+class Router {
+public:
+    /// See Server::route().
+    void add(std::string_view method, std::string_view pattern, Handler<const Exchange&> handler,
+             const RouteOptions& options);
+
+    /// Null if there is none. A route stays at its address.
+    const Route* find(std::string_view method, const Target& target) const;
+    /// The value of an Allow field; empty if no pattern matches.
+    std::string allowed(const Target& target) const;
+
+private:
+    struct Node {
+        std::list<Route> routes;
+        std::map<std::string, std::unique_ptr<Node>, std::less<>> literals;
+        std::unique_ptr<Node> parameter;
+        std::unique_ptr<Node> rest;
+    };
+
+    Node& node_for(std::string_view pattern, std::vector<Parameter>& parameters);
+    template <typename Visitor>
+    bool visit(const Target& target, Visitor visitor) const;
+    template <typename Visitor>
+    static bool visit(const Node& node, std::span<const std::string_view> segments,
+                      Visitor& visitor);
+
+    Node root_;
+    /// For the pattern "*".
+    Node pathless_;
+};
+
+} // namespace evloom::net::http::serving

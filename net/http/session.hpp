@@ -1,0 +1,104 @@
+#pragma once
+
+#include "net/http/record.hpp"
+#include "net/http/server_engine.hpp"
+#include "net/http/server_machine.hpp"
+
+#include <evloom/phase.hpp>
+
+namespace evloom::net::http::serving {
+
+/// One connection of a Server: it joins a Stream, a ServerMachine, the routes and the clock.
+///
+/// Only pump() calls handlers. Everything else notes what it wants and schedules that. It can be
+/// run at any time, which is how a connection carries on after an exception.
+class Session : public std::enable_shared_from_this<Session> {
+public:
+    Session(std::shared_ptr<Engine> engine, Stream stream, const Address& peer);
+
+    /// Has pump() run in this iteration, unless it is running.
+    void schedule() noexcept;
+    /// Makes the present request the last one.
+    void stop() noexcept;
+    /// Ends the connection now, and drops its output.
+    void abort() noexcept;
+    /// Ends the session without calling a handler. The caller must have a share in it.
+    void drop() noexcept;
+
+    // For the Exchange that is open.
+
+    /// `Body` is std::string_view or Buffer.
+    template <typename Body>
+    void reply(int status, Body& body);
+    void begin_reply(int status, std::uint64_t length);
+    template <typename Bytes>
+    bool write(Bytes& bytes);
+    void end_reply(const Headers& trailers);
+    void inform(int status, const Headers& headers);
+    Stream upgrade(std::string_view protocol, const StreamOptions& options);
+    /// Closes the connection after what is queued, with the reply missing or incomplete.
+    void cut(std::error_code cause) noexcept;
+    /// After a handler's exception: 500, or cut().
+    static void give_up(const Exchange& exchange);
+
+    Transport* transport() const noexcept { return stream_.transport(); }
+    bool congested() const noexcept { return stream_.congested(); }
+
+    Engine::Sessions::iterator place;
+
+private:
+    /// What the timer stands for.
+    enum class Awaited : std::uint8_t { nothing, request, head, body, reply };
+    enum class Phase : std::uint8_t { serving, closing, over, dropped };
+
+    void pump();
+    bool step();
+    bool deliver();
+    bool advance();
+    bool may_read() const noexcept;
+    void open_exchange();
+    void refuse_unrouted();
+    void end_body();
+    void close_exchange();
+    void close_stream() noexcept;
+    void end(std::error_code cause) noexcept;
+    template <typename... Args>
+    void call(const Handler<Args...>& handler, std::type_identity_t<Args>... args);
+    void dispatch();
+
+    void refuse(Error error);
+    void send_page(int status, std::string_view cause, std::string_view allow = {});
+    wire::ReplyHead head_for(int status, bool has_body);
+    void check(Error error);
+
+    void watch();
+    Delay timeout_for(Awaited awaited) const noexcept;
+    void on_timer();
+
+    bool open() const noexcept { return record_->session != nullptr; }
+
+    std::shared_ptr<Engine> engine_;
+    Stream stream_;
+    wire::ServerMachine machine_;
+    std::unique_ptr<Record, Record::Disown> record_;
+    /// The route whose handler waits for the body.
+    const Route* route_ = nullptr;
+    /// The server's default Content-Type.
+    Field content_type_;
+    Phase phase_ = Phase::serving;
+    Awaited awaited_ = Awaited::nothing;
+    /// The machine has asked for input.
+    bool starved_ = false;
+    /// Something has happened that starts the timeout anew.
+    bool progressed_ = false;
+    bool pumping_ = false;
+    bool served_ = false;
+    bool stopping_ = false;
+    /// Only the end of the connection delimits the reply.
+    bool undelimited_ = false;
+    Timer timer_;
+    /// Fed to run pump(). It also tells of the loop's end.
+    Cleanup chores_;
+};
+
+} // namespace evloom::net::http::serving

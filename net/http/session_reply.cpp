@@ -1,0 +1,187 @@
+// The half of Session that writes.
+
+#include "net/http/session.hpp"
+
+#include <array>
+
+#include <sys/socket.h>
+
+namespace evloom::net::http::serving {
+
+wire::ReplyHead Session::head_for(int status, bool has_body) {
+    wire::ReplyHead head;
+    head.status = status;
+    Headers& headers = record_->reply_headers;
+    const bool typed = has_body && !wire::is_bodiless(status) && !content_type_.value.empty();
+    if (headers.empty()) {
+        head.fields = {&content_type_, typed ? 1U : 0U};
+        return head;
+    }
+    if (typed && !headers.contains(content_type_.name)) {
+        headers.add(content_type_.name, content_type_.value);
+    }
+    // These may have been copied from another message, and would contradict this one.
+    headers.remove("Transfer-Encoding");
+    if (status < 200 || status == 204) {
+        headers.remove("Content-Length");
+    }
+    head.fields = headers.fields();
+    return head;
+}
+
+void Session::check(Error error) {
+    if (error == Error::length_mismatch) {
+        cut(error);
+    }
+    if (error != Error::none) {
+        throw std::system_error{error, "evloom: the HTTP reply is faulty"};
+    }
+}
+
+template <typename Body>
+void Session::reply(int status, Body& body) {
+    Record& record = *record_;
+    const bool describes = body.empty() && (record.head.method == "HEAD" || status == 304);
+    if (!record.reply_headers.empty() && !describes) {
+        record.reply_headers.remove("Content-Length");
+    }
+    check(machine_.reply(head_for(status, !body.empty()), body));
+    record.now.stage = Record::Stage::replied;
+    schedule();
+}
+
+template void Session::reply(int status, std::string_view& body);
+template void Session::reply(int status, Buffer& body);
+
+void Session::begin_reply(int status, std::uint64_t length) {
+    Record& record = *record_;
+    if (length != Exchange::unknown_length) {
+        record.reply_headers.remove("Content-Length");
+    }
+    // The program may yet ask for the body, and then it would be too late.
+    if (status < 300) {
+        machine_.send_continue();
+    }
+    wire::ReplyHead head = head_for(status, length > 0);
+    head.length = length;
+    check(machine_.begin_reply(head));
+    record.now.stage = Record::Stage::replying;
+    undelimited_ = record.head.version < 11 && length == Exchange::unknown_length;
+    progressed_ = true;
+    schedule();
+    if (machine_.mute()) {
+        end_reply({});
+    }
+}
+
+template <typename Bytes>
+bool Session::write(Bytes& bytes) {
+    if (awaited_ == Awaited::reply) {
+        progressed_ = true;
+        schedule();
+    }
+    check(machine_.write(bytes));
+    return stream_.writable() && !stream_.congested();
+}
+
+template bool Session::write(std::string_view& bytes);
+template bool Session::write(Buffer& bytes);
+
+void Session::end_reply(const Headers& trailers) {
+    check(machine_.end_reply(trailers.fields()));
+    record_->now.stage = Record::Stage::replied;
+    schedule();
+}
+
+void Session::inform(int status, const Headers& headers) {
+    wire::ReplyHead head;
+    head.status = status;
+    head.fields = headers.fields();
+    check(machine_.send_interim(head));
+}
+
+Stream Session::upgrade(std::string_view protocol, const StreamOptions& options) {
+    Record& record = *record_;
+    const bool tunnel = record.head.method == "CONNECT";
+    if (!tunnel) {
+        if (!protocol.empty()) {
+            record.reply_headers.set("Upgrade", protocol);
+        } else if (!record.reply_headers.contains("Upgrade")) {
+            throw std::invalid_argument{"evloom: an HTTP upgrade needs the name of a protocol"};
+        }
+        record.reply_headers.set("Connection", "Upgrade");
+    }
+    std::string_view no_body;
+    reply(tunnel ? 200 : 101, no_body);
+    if (!stream_.writable()) {
+        return {};
+    }
+    // A new stream has no history: it tells its owner of an end that this one has seen already.
+    end(cancellation());
+    Stream upgraded{engine_->loop(), stream_.release_transport(), options};
+    upgraded.input().splice(stream_.input());
+    upgraded.output().splice(stream_.output());
+    return upgraded;
+}
+
+void Session::cut(std::error_code cause) noexcept {
+    const bool replying = open() && record_->now.stage == Record::Stage::replying;
+    if (open() && record_->now.stage != Record::Stage::replied) {
+        record_->fail(cause);
+    }
+    if (replying && undelimited_ && transport() != nullptr) {
+        // An orderly close would pass for the end of the body, so reset the connection.
+        const linger reset{.l_onoff = 1, .l_linger = 0};
+        ::setsockopt(transport()->fd(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+        stream_.abort();
+        end(cause);
+    } else {
+        phase_ = std::max(phase_, Phase::closing);
+        stream_.close();
+        schedule();
+    }
+}
+
+void Session::give_up(const Exchange& exchange) {
+    Record& record = *exchange.record_;
+    Session* const session = record.live();
+    if (session == nullptr || record.now.stage == Record::Stage::replied) {
+        return;
+    }
+    const std::error_code cause = std::make_error_code(std::errc::operation_canceled);
+    if (session->machine_.reply_due()) {
+        record.fail(cause);
+        session->send_page(500, "The handler failed");
+        session->schedule();
+    } else {
+        session->cut(cause);
+    }
+}
+
+void Session::refuse(Error error) {
+    machine_.fail(error);
+    if (machine_.reply_due()) {
+        if (open()) {
+            record_->fail(error);
+        }
+        send_page(status_for(error), make_error_code(error).message());
+    } else {
+        cut(error);
+    }
+}
+
+void Session::send_page(int status, std::string_view cause, std::string_view allow) {
+    const std::array<Field, 2> fields{
+        {{"Content-Type", "text/plain; charset=utf-8"}, {"Allow", allow}}};
+    wire::ReplyHead head;
+    head.status = status;
+    head.fields = {fields.begin() + (cause.empty() ? 1 : 0), fields.end() - (allow.empty() ? 1 : 0)};
+    try {
+        machine_.reply(head, std::to_string(status) + ' ' + std::string{reason_phrase(status)} +
+                                 "\n" + std::string{cause} + ".\n");
+    } catch (const std::bad_alloc&) {
+        cut(std::make_error_code(std::errc::not_enough_memory));
+    }
+}
+
+} // namespace evloom::net::http::serving

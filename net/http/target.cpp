@@ -1,0 +1,109 @@
+#include "net/http/target.hpp"
+
+#include "net/http/syntax.hpp"
+
+#include <evloom/net/http_exchange.hpp>
+
+namespace evloom::net::http {
+namespace {
+
+/// Appends `text` with its escapes decoded. Returns false if a broken one had to stay as it is.
+bool append_decoded(std::string& to, std::string_view text, char plus) {
+    bool sound = true;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        std::uint64_t code = 0;
+        if (text[at] != '%') {
+            to += text[at] == '+' ? plus : text[at];
+        } else if (at + 2 < text.size() && wire::parse_number(text.substr(at + 1, 2), code, 16)) {
+            to += static_cast<char>(code);
+            at += 2;
+        } else {
+            to += '%';
+            sound = false;
+        }
+    }
+    return sound;
+}
+
+// Clients resolve these before they send, and a handler that opens files must never see one.
+bool has_dot_segment(std::string_view path) noexcept {
+    for (auto at = path.find("/."); at != std::string_view::npos; at = path.find("/.", at + 1)) {
+        std::string_view rest = path.substr(at + 1, 3);
+        const std::string_view segment = wire::take_until(rest, '/');
+        if (segment == "." || segment == "..") {
+            return true;
+        }
+    }
+    return false;
+}
+
+} // namespace
+
+std::vector<std::pair<std::string, std::string>> parse_form(std::string_view text) {
+    std::vector<std::pair<std::string, std::string>> pairs;
+    while (!text.empty()) {
+        std::string_view pair = wire::take_until(text, '&');
+        if (!pair.empty()) {
+            auto& [name, value] = pairs.emplace_back();
+            append_decoded(name, wire::take_until(pair, '='), ' ');
+            append_decoded(value, pair, ' ');
+        }
+    }
+    return pairs;
+}
+
+namespace serving {
+
+bool Target::parse(std::string_view method, std::string_view text) {
+    authority_ = path_ = query_ = {};
+    segments_.clear();
+    if (method == "CONNECT") {
+        authority_ = text;
+        return wire::is_host(text);
+    }
+    if (text == "*") {
+        return method == "OPTIONS";
+    }
+    if (!text.starts_with('/') && !take_authority(text)) {
+        return false;
+    }
+    const std::string_view path = wire::take_until(text, '?');
+    query_ = text;
+    return divide(path.empty() ? "/" : path) && !has_dot_segment(path_);
+}
+
+bool Target::take_authority(std::string_view& text) noexcept {
+    const std::string_view scheme = wire::take_until(text, ':');
+    if (!text.starts_with("//") || !(wire::equal_ignoring_case(scheme, "http") ||
+                                     wire::equal_ignoring_case(scheme, "https"))) {
+        return false;
+    }
+    text.remove_prefix(2);
+    authority_ = text.substr(0, text.find_first_of("/?"));
+    text.remove_prefix(authority_.size());
+    return !authority_.empty() && wire::is_host(authority_);
+}
+
+bool Target::divide(std::string_view path) {
+    for (std::size_t start = 1; start <= path.size(); start += segments_.back().size() + 1) {
+        segments_.push_back(path.substr(start, path.find('/', start) - start));
+    }
+    if (path.find('%') == std::string_view::npos) {
+        path_ = path;
+        return true;
+    }
+    decoded_.clear();
+    decoded_.reserve(path.size());
+    bool sound = true;
+    for (std::string_view& segment : segments_) {
+        decoded_ += '/';
+        const std::size_t start = decoded_.size();
+        sound = append_decoded(decoded_, segment, '+') && sound;
+        segment = std::string_view{decoded_}.substr(start);
+    }
+    path_ = decoded_;
+    return sound && path_.find('\0') == std::string_view::npos;
+}
+
+} // namespace serving
+} // namespace evloom::net::http

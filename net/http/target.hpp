@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace evloom::net::http::serving {
+
+/// The target of a request, taken apart. It is used again and again, to keep its memory.
+class Target {
+public:
+    /// Returns whether it is well formed. The text must outlast the views below.
+    bool parse(std::string_view method, std::string_view text);
+
+    /// Empty unless the target is a URL, or that of CONNECT.
+    std::string_view authority() const noexcept { return authority_; }
+    /// Decoded. Empty for CONNECT and for "OPTIONS *".
+    std::string_view path() const noexcept { return path_; }
+    std::string_view query() const noexcept { return query_; }
+    /// Views of path(), divided at the slashes that were not encoded. "/" has one, which is empty.
+    const std::vector<std::string_view>& segments() const noexcept { return segments_; }
+
+private:
+    bool take_authority(std::string_view& text) noexcept;
+    bool divide(std::string_view path);
+
+    std::string_view authority_;
+    std::string_view path_;
+    std::string_view query_;
+    std::vector<std::string_view> segments_;
+    /// Holds the path if that had to be decoded.
+    std::string decoded_;
+};
+
+} // namespace evloom::net::http::serving
