@@ -1,93 +1,44 @@
-// Greets HTTP clients on 127.0.0.1 until SIGINT or SIGTERM. The watchers are in tcp_server.hpp;
-// this file holds just enough HTTP for browsers, curl and wrk.
+// Serves HTTP on 127.0.0.1 until SIGINT or SIGTERM, and then finishes the requests under way.
 //
 //     http_server [--port PORT]    8080 by default; 0 picks a free one
+//
+//     curl localhost:8080/
+//     curl localhost:8080/hello/you
+//     curl localhost:8080/countdown
+//     curl -T some_file localhost:8080/echo
 
-#include "tcp_server.hpp"
+#include <evloom/evloom.hpp>
+#include <evloom/net/http_server.hpp>
 
-#include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <csignal>
-#include <optional>
-#include <string_view>
-#include <vector>
+#include <iostream>
 
 namespace {
 
-constexpr std::size_t longest_head = 64 * 1024;
-constexpr auto nowhere = std::string_view::npos;
+using namespace std::chrono_literals;
+namespace http = evloom::net::http;
 
-/// The length of the first request's head with its empty line, or `nowhere` if it is incomplete.
-std::size_t head_length(std::string_view input) {
-    for (auto end = input.find('\n'); end != nowhere; end = input.find('\n', end + 1)) {
-        for (const std::string_view empty_line : {"\n\r\n", "\n\n"}) {
-            if (input.substr(end).starts_with(empty_line)) {
-                return end + empty_line.size();
-            }
+evloom::Task<> count_down(http::Exchange exchange) {
+    for (int left = 3; left > 0; --left) {
+        const std::string line = std::to_string(left) + '\n';
+        if (!co_await exchange.send(line)) {
+            co_return;
         }
+        co_await evloom::sleep(1s);
     }
-    return nowhere;
+    exchange.end();
 }
 
-/// In lower case and without blanks, so that headers can be compared as they are.
-std::string normalised(std::string_view head) {
-    std::string text;
-    for (const unsigned char letter : head) {
-        if (letter != ' ' && letter != '\t' && letter != '\r') {
-            text += static_cast<char>(std::tolower(letter));
+/// Takes a body of any size, and holds the client back if that does not read.
+evloom::Task<> echo(http::Exchange exchange) {
+    evloom::net::Buffer piece;
+    while (co_await exchange.read(piece)) {
+        if (!co_await exchange.send(piece)) {
+            break;
         }
     }
-    return text;
-}
-
-bool refuse(std::string& output, std::string_view status) {
-    output.append("HTTP/1.1 ").append(status);
-    output.append("\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
-    return false;
-}
-
-/// Returns whether another request may follow.
-bool answer(std::string_view head, std::string& output) {
-    const bool wants_body = head.starts_with("GET ");
-    if (!wants_body && !head.starts_with("HEAD ")) {
-        return refuse(output, "501 Not Implemented");
-    }
-    const std::string text = normalised(head);
-    const std::string_view lines = text;
-    const auto header = [&](std::string_view start) {
-        const std::string_view rest = lines.substr(std::min(lines.find(start), lines.size()));
-        return rest.substr(0, rest.find('\n', 1));
-    };
-    // A body is not parsed, and so nothing after it can be taken for a request.
-    const bool keep_open = lines.substr(0, lines.find('\n')).ends_with("http/1.1") &&
-                           header("\nconnection:").find("close") == nowhere &&
-                           header("\ncontent-length:").empty() &&
-                           header("\ntransfer-encoding:").empty();
-
-    output += "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 14\r\n";
-    output += keep_open ? "\r\n" : "Connection: close\r\n\r\n";
-    output += wants_body ? "Hello, world!\n" : "";
-    return keep_open;
-}
-
-bool speak_http(std::string& input, std::string& output) {
-    std::string_view rest = input;
-    while (true) {
-        rest.remove_prefix(std::min(rest.find_first_not_of("\r\n"), rest.size()));
-        const std::size_t length = head_length(rest);
-        if (std::min(length, rest.size()) > longest_head) {
-            return refuse(output, "431 Request Header Fields Too Large");
-        }
-        if (length == nowhere) {
-            input.erase(0, input.size() - rest.size());
-            return true;
-        }
-        if (!answer(rest.substr(0, length), output)) {
-            return false;
-        }
-        rest.remove_prefix(length);
-    }
+    exchange.end();
 }
 
 std::optional<std::uint16_t> port_from(const std::vector<std::string_view>& arguments) {
@@ -114,16 +65,28 @@ int main(int argc, char** argv) try {
         std::cerr << "usage: http_server [--port PORT], with PORT from 0 (any) to 65535\n";
         return 2;
     }
-    std::signal(SIGPIPE, SIG_IGN);
 
     auto loop = evloom::open_loop();
-    example::TcpServer server{loop, *port, speak_http};
-    evloom::Signal interrupt{loop, [&] { loop.stop(); }};
-    evloom::Signal terminate{loop, [&] { loop.stop(); }};
+    http::Server server{loop};
+    server.get("/", [](const http::Exchange& exchange) { exchange.reply("Hello, world!\n"); });
+    server.get("/hello/{name}", [](const http::Exchange& exchange) {
+        exchange.reply("Hello, " + std::string{exchange.parameter("name")} + "!\n");
+    });
+    server.get("/countdown", count_down);
+    server.route("PUT", "/echo", echo,
+                 {.stream_body = true, .body_limit = http::Limits::unlimited});
+    server.on_accept_error([](std::error_code error) {
+        std::cerr << "accept is paused: " << error.message() << '\n';
+    });
+    const evloom::net::Address address = server.listen({"127.0.0.1", *port});
+
+    const auto shut_down = [&] { server.shutdown(10s, [&] { loop.stop(); }); };
+    evloom::Signal interrupt{loop, shut_down};
+    evloom::Signal terminate{loop, shut_down};
     interrupt.start(SIGINT);
     terminate.start(SIGTERM);
 
-    std::cout << "serving with " << loop.backend_name() << " at http://127.0.0.1:" << server.port()
+    std::cout << "serving with " << loop.backend_name() << " at http://" << address.to_string()
               << "/" << std::endl;
     loop.run();
 } catch (const std::exception& error) {

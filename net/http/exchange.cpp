@@ -66,7 +66,7 @@ Task<Result<std::size_t>> read_body(Exchange exchange, Record& record, Buffer& i
         co_return make_error_code(net::Error::end_of_data);
     }
     co_return record.now.failed ? record.failure()
-                                : std::make_error_code(std::errc::operation_canceled);
+                                : serving::cancellation();
 }
 
 template <typename Bytes>
@@ -303,7 +303,7 @@ Stream Exchange::upgrade(std::string_view protocol, const StreamOptions& options
 
 void Exchange::abort() const noexcept {
     if (record_->live() != nullptr && record_->now.stage != Stage::replied) {
-        record_->live()->cut(std::make_error_code(std::errc::operation_canceled));
+        record_->live()->cut(serving::cancellation());
     }
 }
 

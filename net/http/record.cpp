@@ -17,6 +17,8 @@ void Record::drop_handle() noexcept {
     }
     if (disowned_) {
         delete this;
+    } else if (session == nullptr) {
+        body.clear();
     } else {
         changed();
     }

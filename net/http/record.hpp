@@ -7,6 +7,10 @@ namespace evloom::net::http::serving {
 
 class Session;
 
+inline std::error_code cancellation() noexcept {
+    return std::make_error_code(std::errc::operation_canceled);
+}
+
 /// What is behind an Exchange. Its session uses it again for the next request, unless a handle is
 /// left: then the handles own it.
 class Record final : Buffer::Observer {
@@ -32,6 +36,7 @@ public:
         /// Somebody has asked for the body.
         bool body_wanted = false;
         bool paused = false;
+        bool undelimited = false;
         bool has_handlers = false;
         /// It will close with `error`, and takes no reply any more.
         bool failed = false;

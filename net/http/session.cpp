@@ -8,10 +8,6 @@ constexpr std::size_t body_backlog = 256 * 1024;
 /// At shutdown, the first request of a new connection may be on its way.
 constexpr std::chrono::seconds first_request_grace{1};
 
-std::error_code cancellation() noexcept {
-    return std::make_error_code(std::errc::operation_canceled);
-}
-
 } // namespace
 
 Session::Session(std::shared_ptr<Engine> engine, Stream stream, const Address& peer)
@@ -81,9 +77,10 @@ void Session::drop() noexcept {
     if (phase_ == Phase::dropped) {
         return;
     }
-    if (open() && record_->now.stage != Record::Stage::replied) {
+    if (undelimited()) {
         cut(cancellation());
     }
+    fail_exchange(cancellation());
     phase_ = Phase::dropped;
     timer_.stop();
     chores_.stop();
@@ -96,11 +93,15 @@ void Session::drop() noexcept {
 
 // The connection is gone. pump() tells the exchange, and drops the session.
 void Session::end(std::error_code cause) noexcept {
+    fail_exchange(cause);
+    phase_ = std::max(phase_, Phase::over);
+    schedule();
+}
+
+void Session::fail_exchange(std::error_code cause) noexcept {
     if (open() && record_->now.stage != Record::Stage::replied) {
         record_->fail(cause);
     }
-    phase_ = std::max(phase_, Phase::over);
-    schedule();
 }
 
 void Session::pump() {
@@ -150,9 +151,7 @@ bool Session::deliver() {
         engine_->report(Exchange{record},
                         std::make_exception_ptr(std::system_error{Error::abandoned}));
     } else if (now.data_due && !now.paused) {
-        now.data_due = false;
-        record.waiters.resume_all_later();
-        call(record.handlers.data, record.body);
+        deliver_data();
     } else if (now.end_due && !now.paused) {
         now.end_due = false;
         record.waiters.resume_all_later();
@@ -166,12 +165,24 @@ bool Session::deliver() {
     return true;
 }
 
+void Session::deliver_data() {
+    Record& record = *record_;
+    record.now.data_due = false;
+    record.waiters.resume_all_later();
+    const std::size_t offered = record.body.size();
+    const Handler<Buffer&> handler = record.handlers.data;
+    call(handler, record.body);
+    // If it paused and resumed while waiting for more, offering the same again would never end.
+    if (record.body.size() == offered && handler == record.handlers.data) {
+        record.now.data_due = false;
+    }
+}
+
 bool Session::may_read() const noexcept {
     if (!open()) {
         // Each file that is queued holds a descriptor.
         const Buffer& output = stream_.output();
-        return !machine_.reader().complete() ||
-               (!stream_.congested() && output.size() == output.size_in_memory());
+        return !stream_.congested() && output.size() == output.size_in_memory();
     }
     const Record::Progress& now = record_->now;
     return route_ != nullptr || (now.body_wanted && !now.body_complete && !now.paused &&
@@ -242,7 +253,6 @@ void Session::open_exchange() {
     record.session = this;
     record.now = {.body_complete = head.framing == wire::Framing::none};
     record.parameters = route->parameters;
-    record.body.clear();
     record.trailers.clear();
     record.reply_headers.clear();
     if (record.now.body_complete || route->options.stream_body) {
@@ -318,17 +328,22 @@ void Session::close_stream() noexcept {
     }
 }
 
-void Session::watch() {
-    Awaited awaited = Awaited::nothing;
+Session::Awaited Session::what_is_awaited() const noexcept {
     if (phase_ != Phase::serving) {
-        awaited = Awaited::nothing;
-    } else if (starved_ && machine_.idle()) {
-        awaited = Awaited::request;
-    } else if (starved_) {
-        awaited = machine_.reading_head() ? Awaited::head : Awaited::body;
-    } else if (open() && machine_.reader().input_ended() && stream_.output().empty()) {
-        awaited = Awaited::reply;
+        return Awaited::nothing;
     }
+    if (!starved_) {
+        const bool in_doubt = open() && machine_.reader().input_ended() && stream_.output().empty();
+        return in_doubt ? Awaited::reply : Awaited::nothing;
+    }
+    if (machine_.idle()) {
+        return Awaited::request;
+    }
+    return machine_.reading_head() ? Awaited::head : Awaited::body;
+}
+
+void Session::watch() {
+    const Awaited awaited = what_is_awaited();
     const bool changed = std::exchange(awaited_, awaited) != awaited;
     if (std::exchange(progressed_, false) || changed) {
         const Delay timeout = timeout_for(awaited);

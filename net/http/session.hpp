@@ -54,6 +54,7 @@ private:
     void pump();
     bool step();
     bool deliver();
+    void deliver_data();
     bool advance();
     bool may_read() const noexcept;
     void open_exchange();
@@ -62,6 +63,7 @@ private:
     void close_exchange();
     void close_stream() noexcept;
     void end(std::error_code cause) noexcept;
+    void fail_exchange(std::error_code cause) noexcept;
     template <typename... Args>
     void call(const Handler<Args...>& handler, std::type_identity_t<Args>... args);
     void dispatch();
@@ -71,10 +73,15 @@ private:
     wire::ReplyHead head_for(int status, bool has_body);
     void check(Error error);
 
+    Awaited what_is_awaited() const noexcept;
     void watch();
     Delay timeout_for(Awaited awaited) const noexcept;
     void on_timer();
 
+    /// A reply is under way that only the end of the connection delimits.
+    bool undelimited() const noexcept {
+        return open() && record_->now.stage == Record::Stage::replying && record_->now.undelimited;
+    }
     bool open() const noexcept { return record_->session != nullptr; }
 
     std::shared_ptr<Engine> engine_;
@@ -94,8 +101,6 @@ private:
     bool pumping_ = false;
     bool served_ = false;
     bool stopping_ = false;
-    /// Only the end of the connection delimits the reply.
-    bool undelimited_ = false;
     Timer timer_;
     /// Fed to run pump(). It also tells of the loop's end.
     Cleanup chores_;

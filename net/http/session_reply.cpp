@@ -66,7 +66,7 @@ void Session::begin_reply(int status, std::uint64_t length) {
     head.length = length;
     check(machine_.begin_reply(head));
     record.now.stage = Record::Stage::replying;
-    undelimited_ = record.head.version < 11 && length == Exchange::unknown_length;
+    record.now.undelimited = record.head.version < 11 && length == Exchange::unknown_length;
     progressed_ = true;
     schedule();
     if (machine_.mute()) {
@@ -125,11 +125,8 @@ Stream Session::upgrade(std::string_view protocol, const StreamOptions& options)
 }
 
 void Session::cut(std::error_code cause) noexcept {
-    const bool replying = open() && record_->now.stage == Record::Stage::replying;
-    if (open() && record_->now.stage != Record::Stage::replied) {
-        record_->fail(cause);
-    }
-    if (replying && undelimited_ && transport() != nullptr) {
+    fail_exchange(cause);
+    if (undelimited() && transport() != nullptr) {
         // An orderly close would pass for the end of the body, so reset the connection.
         const linger reset{.l_onoff = 1, .l_linger = 0};
         ::setsockopt(transport()->fd(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
@@ -148,22 +145,19 @@ void Session::give_up(const Exchange& exchange) {
     if (session == nullptr || record.now.stage == Record::Stage::replied) {
         return;
     }
-    const std::error_code cause = std::make_error_code(std::errc::operation_canceled);
     if (session->machine_.reply_due()) {
-        record.fail(cause);
+        record.fail(cancellation());
         session->send_page(500, "The handler failed");
         session->schedule();
     } else {
-        session->cut(cause);
+        session->cut(cancellation());
     }
 }
 
 void Session::refuse(Error error) {
     machine_.fail(error);
     if (machine_.reply_due()) {
-        if (open()) {
-            record_->fail(error);
-        }
+        fail_exchange(error);
         send_page(status_for(error), make_error_code(error).message());
     } else {
         cut(error);
@@ -175,7 +169,8 @@ void Session::send_page(int status, std::string_view cause, std::string_view all
         {{"Content-Type", "text/plain; charset=utf-8"}, {"Allow", allow}}};
     wire::ReplyHead head;
     head.status = status;
-    head.fields = {fields.begin() + (cause.empty() ? 1 : 0), fields.end() - (allow.empty() ? 1 : 0)};
+    head.fields = {fields.begin() + (cause.empty() ? 1 : 0),
+                   fields.end() - (allow.empty() ? 1 : 0)};
     try {
         machine_.reply(head, std::to_string(status) + ' ' + std::string{reason_phrase(status)} +
                                  "\n" + std::string{cause} + ".\n");

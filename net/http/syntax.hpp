@@ -14,7 +14,8 @@ namespace evloom::net::http::wire {
 
 constexpr std::array<bool, 256> letters_digits_and(std::string_view others) noexcept {
     std::array<bool, 256> table{};
-    constexpr std::string_view usual = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    constexpr std::string_view usual =
+        "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     for (const std::string_view set : {usual, others}) {
         for (const char letter : set) {
             table[static_cast<unsigned char>(letter)] = true;

@@ -137,12 +137,14 @@ TEST(EmbeddingExample, LeavesNothingOfAModuleLoadedAgainAndAgain) {
 }
 
 const std::string request = "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
+const std::string some_date(29, '.');
 const std::string status_and_headers =
-    "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 14\r\n";
+    "HTTP/1.1 200 OK\r\nContent-Type: text/plain; charset=utf-8\r\nDate: " + some_date +
+    "\r\nContent-Length: 14\r\n";
 const std::string reply = status_and_headers + "\r\nHello, world!\n";
 const std::string last_reply = status_and_headers + "Connection: close\r\n\r\nHello, world!\n";
 
-/// Reads `size` bytes, or fewer if the connection ends first.
+/// Reads `size` bytes, or fewer if the connection ends first. Dates become `some_date`.
 std::string receive(const Fd& client, std::size_t size = std::string::npos) {
     std::string text;
     std::array<char, 64 * 1024> bytes{};
@@ -156,6 +158,9 @@ std::string receive(const Fd& client, std::size_t size = std::string::npos) {
             break;
         }
         text.append(bytes.data(), got);
+    }
+    for (auto at = text.find("Date: "); at != std::string::npos; at = text.find("Date: ", at + 1)) {
+        text.replace(at + 6, some_date.size(), some_date);
     }
     return text;
 }
@@ -224,7 +229,17 @@ private:
     }
 };
 
-EVLOOM_BACKEND_SUITE(HttpExample, ExampleFixture);
+class HttpExampleFixture : public ExampleFixture {
+protected:
+    void SetUp() override {
+        ExampleFixture::SetUp();
+        if (!is_built("http_server")) {
+            GTEST_SKIP() << "it needs EVLOOM_NET";
+        }
+    }
+};
+
+EVLOOM_BACKEND_SUITE(HttpExample, HttpExampleFixture);
 
 TEST_P(HttpExample, AnswersRequestsThatArriveInPieces) {
     Server server{on_backend(example("http_server"))};
@@ -336,26 +351,16 @@ TEST_P(HttpExample, SatisfiesWrk) {
     server.expect_clean_exit();
 }
 
-TEST(HttpExampleProtocol, ClosesWhenAskedAndAfterWhatItCannotParse) {
-    Server server{example("http_server")};
-    for (const char* last : {
-             "GET / HTTP/1.0\r\n\r\n",
-             "\r\nGET / HTTP/1.1\nCONNECTION:  Close \n\n",
-             "GET / HTTP/1.1\r\nContent-Length: 35\r\n\r\n",
-             "GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n",
-         }) {
-        EXPECT_EQ(server.last_words(std::string{request}.append(last).append(request)),
-                  reply + last_reply)
-            << last;
-    }
-    EXPECT_EQ(server.last_words("HEAD / HTTP/1.1\r\n\r\nGET / HTTP/1.0\r\n\r\n"),
-              status_and_headers + "\r\n" + last_reply);
-    EXPECT_TRUE(server.last_words("POST / HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 501 "));
-    EXPECT_TRUE(server.last_words(std::string(100'000, 'x')).starts_with("HTTP/1.1 431 "));
+TEST_P(HttpExample, GreetsEchoesAndCountsDown) {
+    Server server{on_backend(example("http_server"))};
+    EXPECT_TRUE(server.last_words("GET /hello/a%20b HTTP/1.0\r\n\r\n").ends_with("Hello, a b!\n"));
+    EXPECT_TRUE(server.last_words("PUT /echo HTTP/1.0\r\nContent-Length: 4\r\n\r\nping")
+                    .ends_with("\r\n\r\nping"));
+    EXPECT_TRUE(server.last_words("HEAD /countdown HTTP/1.0\r\n\r\n").starts_with("HTTP/1.1 200 "));
     server.expect_clean_exit();
 }
 
-TEST(HttpExampleOptions, NameTheCauseOfABadPort) {
+TEST_P(HttpExample, NamesTheCauseOfABadPort) {
     const auto run_on = [](const std::string& port) {
         Command command = example("http_server");
         command.arguments.push_back("--port=" + port);

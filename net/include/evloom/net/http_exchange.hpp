@@ -13,7 +13,7 @@ namespace evloom::net::http {
 namespace serving {
 class Record;
 class Session;
-}
+} // namespace serving
 
 /// The names and values of a query or of a form's body, decoded and in order. A '+' is a space, and
 /// a '%' without two hexadecimal digits stands for itself.

@@ -27,7 +27,8 @@ enum class Error {
     bad_start_line,
     /// It is not HTTP/1.x.
     bad_version,
-    /// The target is neither a path nor a URL, or its path has a broken escape, NUL, or a segment "." or "..".
+    /// The target is neither a path nor a URL, or its path has a broken escape, NUL, or a segment
+    /// "." or "..".
     bad_target,
     bad_field,
     /// An HTTP/1.1 request has no Host field, or several, or a malformed one.

@@ -75,10 +75,10 @@ public:
             add_route(method, pattern, std::move(handler), options);
         } else {
             static_assert(std::is_same_v<Returned, Task<>>, "a handler returns void or Task<>");
-            TaskMaker maker{[function = std::move(handler)](const Exchange& exchange,
-                                                            Task<>& task) mutable {
-                task = function(exchange);
-            }};
+            TaskMaker maker{
+                [function = std::move(handler)](const Exchange& exchange, Task<>& task) mutable {
+                    task = function(exchange);
+                }};
             add_route(method, pattern, as_task(std::move(maker)), options);
         }
     }
@@ -110,9 +110,9 @@ public:
     /// handlers and the options. Throws std::invalid_argument if the stream is empty.
     void serve(Stream stream);
 
-    /// A handler of a route or an exchange has thrown. Unless this one replies, the client then gets
-    /// 500, or the connection is cut if the reply had begun. By default a line goes to standard
-    /// error. An exception from this handler leaves run().
+    /// A handler of a route or an exchange has thrown. Unless this one replies, the client then
+    /// gets 500, or the connection is cut if the reply had begun. By default a line goes to
+    /// standard error. An exception from this handler leaves run().
     void on_error(Handler<const Exchange&, std::exception_ptr> handler) noexcept;
     /// Accepting failed; see Listener::on_error().
     void on_accept_error(Handler<std::error_code> handler) noexcept;

@@ -1,0 +1,350 @@
+#include "tests/net/http/server_fixture.hpp"
+#include "tests/support/temp_folder.hpp"
+
+#include <fcntl.h>
+
+namespace evloom::net::http {
+namespace {
+
+using Errors = std::vector<std::error_code>;
+
+const std::error_code cancelled = std::make_error_code(std::errc::operation_canceled);
+const std::string hello = "200 OK|Content-Length: 5||hello";
+const std::string in_chunks = "200 OK|Transfer-Encoding: chunked||";
+const std::string handler_failed = "500 Internal Server Error|Content-Length: 46||"
+                                   "500 Internal Server Error\nThe handler failed.\n";
+
+std::string body_of(const std::string& reply) {
+    return reply.substr(reply.find("||") + 2);
+}
+
+TEST_F(HttpServer, RoutesByMethodAndDecodedPath) {
+    const auto add = [&](const char* method, const char* pattern, const char* name = nullptr) {
+        server->route(method, pattern, [=](const Exchange& exchange) {
+            exchange.reply(std::string{pattern} + '=' +
+                           std::string{name != nullptr ? exchange.parameter(name) : exchange.host()});
+        });
+    };
+    add("GET", "/u/{id}", "id");
+    add(" delete ", "/u/me");
+    add("GET", "/u/a b");
+    add("PUT", "/u/{name}/x", "name");
+    add("GET", "/f/{rest...}", "rest");
+    add("GET", "/f/one/two");
+    add("CONNECT", "*");
+    for (const auto& [line, expected] : std::vector<std::pair<const char*, const char*>>{
+             {"GET /u/7?x=/y", "/u/{id}=7"},
+             {"GET /u/me", "/u/{id}=me"},
+             {"DELETE /u/m%65", "/u/me=h"},
+             {"GET /u/a%20b", "/u/a b=h"},
+             {"GET /u/a b", "/u/a b=h"},
+             {"GET /u/a%2Fb+", "/u/{id}=a/b+"},
+             {"PUT /u/me/x", "/u/{name}/x=me"},
+             {"GET /f/", "/f/{rest...}="},
+             {"GET /f/one/.t%77o/", "/f/{rest...}=one/.two/"},
+             {"GET /f//%2Fetc", "/f/{rest...}=etc"},
+             {"GET HTTP://other:1/f/one/two", "/f/one/two=other:1"},
+             {"GET http://other?a", "hello"},
+             {"HEAD /u/7", ""},
+             {"GET /u/", "404 Not Found\nNothing is served at this path.\n"},
+             {"GET /f", "404 Not Found\nNothing is served at this path.\n"},
+         }) {
+        EXPECT_EQ(body_of(answer(ask(line))), expected) << line;
+    }
+    const std::string allow = "|Allow: DELETE, GET, HEAD, OPTIONS|";
+    EXPECT_TRUE(answer(ask("POST /u/me")).starts_with("405 Method Not Allowed" + allow));
+    EXPECT_EQ(answer(ask("OPTIONS /u/me")), "204 No Content" + allow + "|");
+    for (const char* pattern : {"", "u", "/u/{other}", "/a{b}", "/{}", "/{a...}/b", "/{a}/{a}", "/a/*", "/a?b"}) {
+        EXPECT_THROW(add("GET", pattern), std::invalid_argument) << pattern;
+    }
+}
+
+TEST_F(HttpServer, RefusesWithAStatusAndItsCause) {
+    start({.limits = {.head = 2 * mib, .body = 10}});
+    const std::vector<std::pair<std::string, Error>> rows{
+        {ask("GET /a/../b"), Error::bad_target},
+        {ask("GET /a%2F%2e%2E"), Error::bad_target},
+        {ask("GET /%00"), Error::bad_target},
+        {ask("GET /%4"), Error::bad_target},
+        {ask("GET a"), Error::bad_target},
+        {ask("GET http://user@h/"), Error::bad_target},
+        {"GET / HTTP/1.1\r\n\r\n", Error::bad_host},
+        {"GET / HTTP/1.0\r\nHost: a/b\r\n\r\n", Error::bad_host},
+        {ask("GET /", "Host: i\r\n"), Error::bad_host},
+        {ask("GET /", "Expect: more\r\n"), Error::unknown_expectation},
+        {ask("POST /stream", "Expect: 100-continue\r\nContent-Length: 11\r\n"), Error::body_too_large},
+        {ask("POST /hold", "Transfer-Encoding: chunked\r\n") + "b\r\n", Error::body_too_large},
+        {ask("GET /", "A: " + std::string(2 * mib, 'a')), Error::head_too_large},
+    };
+    for (const auto& [request, cause] : rows) {
+        const std::string reply = answer(request + ask("GET /"));
+        EXPECT_TRUE(reply.starts_with(std::to_string(status_for(cause))) &&
+                    reply.ends_with(make_error_code(cause).message() + ".\n$"))
+            << request.substr(0, 99) << reply;
+    }
+    EXPECT_FALSE(held);
+}
+
+TEST_F(HttpServer, RepliesInOrderAndKeepsARequestForItsCopies) {
+    Peer& peer = client(ask("PUT /hold?a=1+%32&b&a=3&c=%", "Transfer-Encoding: chunked\r\n") +
+                        "2\r\nab\r\n0\r\nT: u\r\n\r\n" + ask("GET /") + ask("HEAD /"));
+    EXPECT_EQ(heard(peer), "");
+    held.inform(103, {{"Link", "l"}});
+    held.reply_headers() = {{"Content-Length", "99"}, {"Content-Type", "a/b"}, {"Transfer-Encoding", "chunked"}};
+    held.reply(201, held.body());
+    EXPECT_THROW(held.reply(200), std::logic_error);
+    EXPECT_EQ(heard(peer), "103 Early Hints|Link: l||201 Created|Content-Type: a/b|Content-Length: 2||ab" + hello + "200 OK|Content-Length: 5||");
+    EXPECT_EQ(closes, Errors{success});
+
+    server.reset();
+    loop.reset();
+    EXPECT_TRUE(held.closed() && held.method() == "PUT" && held.path() == "/hold" && held.trailers().get("t") == "u");
+    EXPECT_TRUE(held.query("a") == "1 2" && held.query("b") == "" && held.query("c") == "%" && !held.query("d"));
+}
+
+TEST_F(HttpServer, AsksForABodyOnlyWhenItIsWanted) {
+    const std::string expecting = "Expect: 100-Continue\r\nContent-Length: 2\r\n";
+    EXPECT_EQ(answer(ask("POST /hold", expecting)), "100 Continue||");
+    const std::string refusal = answer(ask("POST /", expecting));
+    EXPECT_TRUE(refusal.starts_with("405 ") && refusal.ends_with('$')) << refusal;
+
+    Peer& peer = client(ask("POST /stream", expecting));
+    EXPECT_EQ(heard(peer), "");
+    held.on_end([this] { held.reply(200, held.body()); });
+    EXPECT_EQ(heard(peer), "100 Continue||");
+    say(peer, "ab");
+    EXPECT_EQ(heard(peer), "200 OK|Content-Length: 2||ab");
+}
+
+TEST_F(HttpServer, NeverTakesAnUnreadBodyForARequest) {
+    const std::string inner = ask("GET /hold");
+    Peer& peer = client(ask("POST /stream", "Content-Length: " + std::to_string(inner.size()) + "\r\n"));
+    std::exchange(held, {}).reply(403);
+    EXPECT_EQ(heard(peer), "403 Forbidden|Content-Length: 0||");
+    say(peer, inner + ask("GET /") + ask("POST /stream", "Content-Length: 9999999\r\n") + inner);
+    std::exchange(held, {}).reply(403);
+    EXPECT_EQ(heard(peer), hello + "403 Forbidden|Content-Length: 0|Connection: close||$");
+    EXPECT_FALSE(held);
+}
+
+TEST_F(HttpServer, ClosesAHeldExchangeOnceWhenItsClientLeaves) {
+    client(ask("GET /hold"))->shutdown();
+    spin();
+    pass(1s);
+    held.reply("half-closed");
+    EXPECT_EQ(body_of(heard(peers.back())), "half-closed$");
+
+    client(ask("GET /hold"))->abort();
+    const auto captured = std::make_shared<int>();
+    held.on_drain([captured, cycle = held] {});
+    const TaskHandle<Result<>> waiter = spawn(*loop, held.wait_closed());
+    spin();
+    pass(3s);
+    held.reply("to nobody");
+    EXPECT_FALSE(held.write("to nobody"));
+    EXPECT_EQ(waiter.result().error(), Error::client_left);
+    EXPECT_EQ(captured.use_count(), 1);
+
+    Peer& peer = client(ask("POST /stream", "Content-Length: 2\r\n") + "a");
+    held.on_end([] { ADD_FAILURE() << "the body is not complete"; });
+    peer->shutdown();
+    spin();
+    peers.clear();
+    pass(1h);
+    EXPECT_EQ(closes, (Errors{success, Error::client_left, Error::truncated}));
+    EXPECT_EQ(server->connections(), 0U);
+}
+
+TEST_F(HttpServer, TimesOutIdlersAndTricklersButNotHandlers) {
+    Peer& idle = client(ask("GET /"));
+    Peer& head = client("GET / HTTP/1.1\r\n");
+    Peer& body = client(ask("PUT /hold", "Content-Length: 9\r\n"));
+    Peer& waiting = client(ask("GET /hold"));
+    for (int round = 0; round < 2; ++round) {
+        pass(14s);
+        say(head, "A: b\r\n");
+        say(body, "a");
+        say(idle, "\r\n");
+    }
+    EXPECT_EQ(heard(head), "");
+    pass(3s);
+    EXPECT_TRUE(heard(head).starts_with("408 "));
+    EXPECT_EQ(heard(idle), hello);
+    pass(30s);
+    EXPECT_EQ(heard(idle) + heard(body), "$");
+    pass(30s);
+    EXPECT_TRUE(heard(body).starts_with("408 "));
+    pass(1h);
+    held.reply("hello");
+    EXPECT_EQ(heard(waiting), hello);
+}
+
+TEST_F(HttpServer, TurnsAHandlersFailureInto500AndReportsIt) {
+    server->get("/throw", [](const Exchange& exchange) { exchange.reply_headers() = {{"A", "b\r\nC: d"}}; });
+    server->get("/forget", [](const Exchange&) {});
+    server->get("/task", [](const Exchange&) -> Task<> {
+        co_await sleep(0s);
+        throw std::runtime_error{"late"};
+    });
+    server->get("/short", [](const Exchange& exchange) {
+        exchange.begin_reply(200, 3);
+        exchange.write("a");
+        exchange.end();
+    });
+    EXPECT_EQ(answer(ask("GET /throw") + ask("GET /forget") + ask("GET /task") + ask("GET /short") + ask("GET /")),
+              handler_failed + handler_failed + handler_failed + "200 OK|Content-Length: 3||a$");
+    ASSERT_EQ(reports.size(), 4U);
+    EXPECT_TRUE(reports[0].ends_with("CR, LF or NUL") && reports[2] == "late");
+    EXPECT_EQ(reports[1], make_error_code(Error::abandoned).message());
+
+    server->on_error([](const Exchange& exchange, const std::exception_ptr&) { exchange.reply(503); });
+    EXPECT_EQ(answer(ask("GET /task")), "503 Service Unavailable|Content-Length: 0||");
+    server->on_error([](const Exchange&, const std::exception_ptr& cause) { std::rethrow_exception(cause); });
+    EXPECT_THROW(client(ask("GET /throw") + ask("GET /")), std::invalid_argument);
+    EXPECT_EQ(heard(peers.back()), handler_failed + hello);
+}
+
+TEST_F(HttpServer, StreamsAReplyNoFasterThanItIsRead) {
+    std::size_t written = 0;
+    Result<> ending;
+    server->get("/endless", [&](const Exchange& exchange) -> Task<> {
+        const std::string piece(kib, 'a');
+        for (ending = {}; ending; written += kib) {
+            ending = co_await exchange.send(piece);
+        }
+    });
+    EXPECT_EQ(answer(ask("HEAD /endless") + ask("GET /")), in_chunks + hello);
+    EXPECT_EQ(ending.error(), std::errc::broken_pipe);
+    Peer& peer = client();
+    peer->pause_reading();
+    say(peer, ask("GET /endless"));
+    EXPECT_TRUE(written > 256 * kib && written < mib) << written;
+    pass(61s);
+    pass(61s);
+    EXPECT_EQ(ending.error(), net::Error::write_timeout);
+
+    Peer& other = client(ask("GET /hold"));
+    held.on_drain([this] { held.end({{"T", "u"}}); });
+    held.write("ab");
+    EXPECT_EQ(heard(other), in_chunks + "2|ab|0|T: u||");
+}
+
+TEST_F(HttpServer, TakesABodyNoFasterThanItIsUsed) {
+    const std::string content = pattern(4 * mib);
+    Peer& peer = client(ask("POST /stream", "Content-Length: 4194304\r\n") + content);
+    std::string taken;
+    held.on_data([](Buffer&) {});
+    pass(1h);
+    EXPECT_GT(peer->output().size(), mib);
+    held.on_data([&](Buffer& body) {
+        taken += body.read_string();
+        held.pause_reading();
+    });
+    held.on_end([this] { held.reply("hello"); });
+    spin();
+    EXPECT_GT(peer->output().size(), mib);
+    for (int round = 0; round < 100 && !held.closed(); ++round) {
+        held.resume_reading();
+        spin();
+    }
+    EXPECT_TRUE(taken == content);
+    EXPECT_EQ(heard(peer), hello);
+}
+
+TEST_F(HttpServer, SendsFilesOneAtATimeToAClientThatPipelines) {
+    const test::TempFolder folder;
+    const std::string path = folder.write("file", "0123456789");
+    int opened = 0;
+    server->get("/file", [&](const Exchange& exchange) {
+        ++opened;
+        exchange.reply_file(200, Descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)}, 2, 3);
+    });
+    server->get("/big", [](const Exchange& exchange) { exchange.reply(std::string(300 * kib, 'a')); });
+    Peer& peer = client();
+    peer->pause_reading();
+    say(peer, ask("GET /big") + ask("GET /file") + ask("GET /file") + ask("HEAD /file"));
+    EXPECT_LE(opened, 1);
+    peer->resume_reading();
+    const std::string head = "200 OK|Content-Length: 3||";
+    EXPECT_TRUE(heard(peer).ends_with('a' + head + "234" + head + "234" + head));
+}
+
+TEST_F(HttpServer, HandsOverTheStreamWithWhatFollowedTheRequest) {
+    for (const auto& [line, reply] : {std::pair{"GET /hold", "101 Switching Protocols|Upgrade: echo|Connection: Upgrade||"}, {"CONNECT a:1", "200 OK||"}}) {
+        start({});
+        server->route("CONNECT", "*", [this](const Exchange& exchange) { hold(exchange); });
+        Peer& peer = client(ask("GET /") + ask(line) + "early ");
+        Stream stream = held.upgrade("echo");
+        stream.on_data([&](Buffer& input) { stream.write(input); });
+        say(peer, "late");
+        pass(1h);
+        EXPECT_EQ(heard(peer), hello + reply + "early late");
+        EXPECT_EQ(server->connections(), 0U);
+    }
+    EXPECT_EQ(closes, (Errors{success, success}));
+}
+
+TEST_F(HttpServer, ShutsDownGracefullyWithinItsDeadline) {
+    const Address address = server->listen({"127.0.0.1", 0});
+    Peer& idle = client(ask("GET /"));
+    Peer& fresh = client();
+    Peer& slow = client(ask("GET /hold") + ask("GET /"));
+    const Exchange first = held;
+    client(ask("GET /hold"));
+    int done = 0;
+    server->shutdown(10s, [&] { ++done; });
+    EXPECT_THROW(test::connect_to_loopback(address.port()), std::system_error);
+    EXPECT_EQ(heard(idle), hello + '$');
+    const std::string last = "200 OK|Content-Length: 5|Connection: close||hello$";
+    say(fresh, ask("GET /"));
+    first.reply("hello");
+    EXPECT_EQ(heard(fresh) + heard(slow), last + last);
+    pass(9s);
+    EXPECT_EQ(done, 0);
+    pass(2s);
+    EXPECT_EQ(done, 1);
+    EXPECT_EQ(closes, (Errors{success, cancelled}));
+    peers.clear();
+    spin();
+    EXPECT_FALSE(loop->run_nowait());
+}
+
+TEST_F(HttpServer, MayBeDestroyedInAnyHandlerOrLoseItsLoop) {
+    const auto captured = std::make_shared<int>();
+    for (const std::string_view victim : {"server", "loop"}) {
+        const auto destroy = [&] { victim == "server" ? server.reset() : loop.reset(); };
+        for (const char* path : {"/route", "/task", "/data", "/close", "/error"}) {
+            loop = std::make_unique<Loop>(open_loop());
+            start({});
+            const auto handler = [&, captured](const Exchange& exchange) {
+                if (exchange.path() == "/error") {
+                    throw std::runtime_error{"meant"};
+                }
+                if (exchange.path() == "/data") {
+                    exchange.on_data([&, captured, exchange](Buffer&) { destroy(); });
+                    return;
+                }
+                exchange.on_close([&, captured](std::error_code) { destroy(); });
+                exchange.reply("hello");
+                if (exchange.path() != "/close") {
+                    destroy();
+                }
+            };
+            server->post("/{any}", handler, {.stream_body = true});
+            server->post("/task", [handler](const Exchange& exchange) -> Task<> {
+                handler(exchange);
+                co_await sleep(1h);
+            });
+            server->on_error([&](const Exchange&, const std::exception_ptr&) { destroy(); });
+            client(ask("GET /hold"));
+            client(ask(std::string{"POST "} + path, "Content-Length: 1\r\n") + 'a' + ask("GET /"));
+            EXPECT_TRUE(held.closed() && !held.write("a")) << victim << path;
+            server.reset();
+            EXPECT_EQ(captured.use_count(), 1) << victim << path;
+        }
+    }
+    EXPECT_EQ(closes, Errors{});
+}
+
+} // namespace
+} // namespace evloom::net::http
