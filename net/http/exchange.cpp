@@ -65,8 +65,7 @@ Task<Result<std::size_t>> read_body(Exchange exchange, Record& record, Buffer& i
     if (record.now.body_complete) {
         co_return make_error_code(net::Error::end_of_data);
     }
-    co_return record.now.failed ? record.failure()
-                                : serving::cancellation();
+    co_return record.now.failed ? record.failure() : serving::cancellation();
 }
 
 template <typename Bytes>

@@ -243,8 +243,8 @@ EVLOOM_BACKEND_SUITE(HttpExample, HttpExampleFixture);
 
 TEST_P(HttpExample, AnswersRequestsThatArriveInPieces) {
     Server server{on_backend(example("http_server"))};
-    const Fd client = server.connect();
-    const Fd witness = server.connect();
+    Fd client = server.connect();
+    Fd witness = server.connect();
     for (std::size_t cut = 1; cut < request.size(); ++cut) {
         put(client, request.substr(0, cut));
         // By the time this is answered, the first piece has been read by itself.
@@ -253,6 +253,8 @@ TEST_P(HttpExample, AnswersRequestsThatArriveInPieces) {
         put(client, request.substr(cut));
         ASSERT_EQ(receive(client, reply.size()), reply);
     }
+    client.reset();
+    witness.reset();
     server.expect_clean_exit(SIGINT);
 }
 
@@ -322,7 +324,7 @@ TEST_P(HttpExample, WaitsOutALackOfDescriptorsWithoutSpinning) {
     for (Fd& client : crowd) {
         client = server.connect();
     }
-    const Fd latecomer = server.connect();
+    Fd latecomer = server.connect();
     put(latecomer, request);
     ASSERT_TRUE(server.process.wait_for_output("accept is paused"));
 
@@ -332,6 +334,7 @@ TEST_P(HttpExample, WaitsOutALackOfDescriptorsWithoutSpinning) {
 
     crowd.clear();
     EXPECT_EQ(receive(latecomer, reply.size()), reply);
+    latecomer.reset();
     server.expect_clean_exit();
 }
 

@@ -10,5 +10,5 @@ endif()
 
 # A program of its own, because it replaces operator new, which ThreadSanitizer does not allow.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT EVLOOM_SANITIZE MATCHES thread)
-  evloom_add_test(net_economy_test SOURCES economy_test.cpp LIBRARIES evloom::net Threads::Threads)
+  evloom_add_test(net_economy_test SOURCES economy_test.cpp LIBRARIES evloom::http Threads::Threads)
 endif()

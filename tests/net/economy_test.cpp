@@ -4,6 +4,7 @@
 #include "tests/net/fixture.hpp"
 
 #include <evloom/coroutines.hpp>
+#include <evloom/net/http_server.hpp>
 #include <evloom/timer.hpp>
 
 #include <cstdlib>
@@ -80,6 +81,35 @@ TEST_P(Economy, ASteadyEchoAllocatesNothing) {
         allocations_until(20);
         EXPECT_EQ(allocations_until(200), 0U);
     }
+}
+
+TEST_P(Economy, SteadyHttpRequestsAllocateNothing) {
+    http::Server server{loop()};
+    int served = 0;
+    server.post("/users/{name}", [&](const http::Exchange& exchange) {
+        ++served;
+        exchange.reply_headers().set("Name", exchange.parameter("name"));
+        exchange.reply(200, exchange.body());
+    });
+    test::SocketPair pair;
+    server.serve(Stream{loop(), own(pair.near)});
+    Stream client{loop(), own(pair.far)};
+    const auto ask = [&](Buffer& replies) {
+        replies.clear();
+        client.write("POST /users/a%20name%20of%20some%20length?a=b HTTP/1.1\r\nHost: h\r\n"
+                     "Content-Length: 2\r\n\r\nab");
+    };
+    client.on_data(ask);
+    ask(client.input());
+    const auto allocations_until = [&](int requests) {
+        const std::size_t before = ledger.allocations;
+        while (served < requests) {
+            loop().run_once();
+        }
+        return ledger.allocations - before;
+    };
+    allocations_until(20);
+    EXPECT_EQ(allocations_until(200), 0U);
 }
 
 TEST_P(Economy, SteadyAwaitsAllocateNothing) {

@@ -34,7 +34,8 @@ Task<> count_body(Exchange exchange) {
 
 Task<> send_zeros(Exchange exchange) {
     const std::string piece(64 * kib, '\0');
-    for (auto left = std::stoull(std::string{exchange.parameter("size")}); left > 0; left -= piece.size()) {
+    for (auto left = std::stoull(std::string{exchange.parameter("size")}); left > 0;
+         left -= piece.size()) {
         (co_await exchange.send(piece)).value();
     }
     exchange.end();
@@ -53,20 +54,24 @@ protected:
             exchange.write(content);
         });
         server.get("/zeros/{size}", send_zeros);
-        server.post("/whole", [](const Exchange& exchange) { exchange.reply(200, exchange.body()); });
+        server.post("/whole",
+                    [](const Exchange& exchange) { exchange.reply(200, exchange.body()); });
         server.route("PUT", "/echo", echo_body, streamed);
         server.route("PUT", "/count", count_body, streamed);
     }
 
     void SetUp() override {
-        if (test::run_program({.arguments = {"sh", "-c", "command -v curl && command -v python3"}}).status != 0) {
+        if (test::run_program({.arguments = {"sh", "-c", "command -v curl && command -v python3"}})
+                .status != 0) {
             GTEST_SKIP() << "it needs curl and python3";
         }
     }
 
     /// Serves while the program runs.
     test::Outcome run(std::vector<std::string> arguments) {
-        test::Process process{{.arguments = std::move(arguments), .environment = {{"no_proxy", "*"}}, .folder = folder.path()}};
+        test::Process process{{.arguments = std::move(arguments),
+                               .environment = {{"no_proxy", "*"}},
+                               .folder = folder.path()}};
         Timer poll{loop, [&] {
                        siginfo_t info{};
                        ::waitid(P_PID, process.pid(), &info, WEXITED | WNOHANG | WNOWAIT);
@@ -88,15 +93,20 @@ protected:
         const std::vector<std::pair<std::vector<std::string>, std::string>> rows{
             {{base + "/", base + "/", "-w", "%{num_connects}"}, "hello1hello0"},
             {{base + "/file"}, content},
-            {{base + "/file", "-I", "-o", "/dev/null", "-w", "%header{content-length}"}, std::to_string(content.size())},
-            {{base + "/whole", "--data-binary", '@' + file, "-H", "Transfer-Encoding: chunked"}, content},
-            {{base + "/echo", "-T", file, "-H", "Expect: 100-continue", "--expect100-timeout", "999"}, content},
+            {{base + "/file", "-I", "-o", "/dev/null", "-w", "%header{content-length}"},
+             std::to_string(content.size())},
+            {{base + "/whole", "--data-binary", '@' + file, "-H", "Transfer-Encoding: chunked"},
+             content},
+            {{base + "/echo", "-T", file, "-H", "Expect: 100-continue", "--expect100-timeout",
+              "999"},
+             content},
             {{base + "/echo", "-T", file, "--http1.0", "--no-alpn"}, content},
         };
         for (auto [arguments, expected] : rows) {
             arguments.insert(arguments.end(), options.begin(), options.end());
             const test::Outcome outcome = curl(arguments);
-            EXPECT_TRUE(outcome.status == 0 && outcome.out == expected) << arguments[0] << outcome.err << outcome.out.substr(0, 99);
+            EXPECT_TRUE(outcome.status == 0 && outcome.out == expected)
+                << arguments[0] << outcome.err << outcome.out.substr(0, 99);
         }
     }
 
@@ -166,7 +176,8 @@ TEST_F(HttpRealClients, HugeBodiesPassThroughLittleMemory) {
     const std::size_t before = peak();
     const std::string count = std::to_string(size);
     EXPECT_EQ(curl({url + "/count", "-T", sparse}).out, count);
-    EXPECT_EQ(curl({url + "/zeros/" + count, "-o", "/dev/null", "-w", "%{size_download}"}).out, count);
+    EXPECT_EQ(curl({url + "/zeros/" + count, "-o", "/dev/null", "-w", "%{size_download}"}).out,
+              count);
     if (!EVLOOM_SANITIZED) {
         EXPECT_LT(peak() - before, 6 * mib);
     }

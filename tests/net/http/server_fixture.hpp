@@ -5,6 +5,8 @@
 #include <evloom/coroutines.hpp>
 #include <evloom/net/http_server.hpp>
 
+#include <list>
+
 namespace evloom::net::http {
 
 /// A request without a body.
@@ -66,10 +68,10 @@ protected:
         spin();
     }
 
-    /// What has come since the last call, with a $ once the server has ended its data.
+    /// What has come since the last call, with a $ once the server has closed.
     std::string heard(Peer& peer) {
         spin();
-        return brief(std::exchange(peer.received, {})) + (peer.ends > 0 ? "$" : "");
+        return brief(std::exchange(peer.received, {})) + (peer.ends > 0 || peer.closed ? "$" : "");
     }
 
     std::string answer(std::string_view bytes) { return heard(client(bytes)); }
