@@ -21,15 +21,15 @@ using detail::Segment;
 /// Up to this size, copying bytes is cheaper than another link in the chain.
 constexpr std::size_t small_piece = 512;
 
-Segment::Owned make_external(std::size_t size, Handler<>& release) {
+/// Null if there is no memory.
+Segment::Owned make_external(std::size_t size, Handler<>& release) noexcept {
     try {
         Segment::Owned segment = Segment::make(0);
         segment->size = size;
         segment->on_release = std::move(release);
         return segment;
-    } catch (...) {
-        release();
-        throw;
+    } catch (const std::bad_alloc&) {
+        return nullptr;
     }
 }
 
@@ -63,6 +63,14 @@ Buffer::~Buffer() {
 }
 
 void Buffer::append(std::string_view bytes) {
+    if (reserved_ != nullptr && !bytes.empty()) [[unlikely]] {
+        if (bytes.size() <= reserved_->capacity) {
+            std::memmove(reserved_->data, bytes.data(), bytes.size());
+            commit_in_place(bytes.size());
+            return;
+        }
+        drop_reservation();
+    }
     copy_in(bytes);
     tell(bytes.size(), 0);
 }
@@ -88,45 +96,51 @@ void Buffer::prepend(std::string_view bytes) {
 }
 
 std::span<char> Buffer::reserve(std::size_t count) {
-    drop_reservation();
     count = std::max<std::size_t>(count, 1);
-    if (tail_ != nullptr && tail_->room_after() >= count) {
-        return {tail_->data + tail_->size, tail_->room_after()};
+    if (const std::span<char> room = detail::Chain::room(*this); room.size() >= count) {
+        return room;
     }
+    drop_reservation();
     reserved_ = Segment::make(count).release();
     return {reserved_->data, reserved_->capacity};
 }
 
 void Buffer::commit(std::size_t count) {
-    Segment* target = reserved_ != nullptr ? reserved_ : tail_;
-    if (count > (target == nullptr ? 0 : target->room_after())) {
+    if (reserved_ != nullptr && copy_if_sparse(count)) {
+        tell(count, 0);
+    } else {
+        commit_in_place(count);
+    }
+}
+
+void Buffer::commit_in_place(std::size_t count) {
+    if (count > detail::Chain::room(*this).size()) {
         throw std::length_error{"evloom: more bytes are committed than were reserved"};
     }
-    Segment::Owned fresh{std::exchange(reserved_, nullptr)};
     if (count == 0) {
-        return;
-    }
-    target->size += count;
-    if (!fresh) {
+        drop_reservation();
+    } else if (reserved_ != nullptr) {
+        reserved_->size = count;
+        push_back(std::exchange(reserved_, nullptr));
+    } else {
+        tail_->size += count;
         size_ += count;
-    } else if (!copy_if_sparse(*fresh)) {
-        push_back(fresh.release());
     }
-    fresh.reset();
     tell(count, 0);
 }
 
 // Otherwise a peer that sends single bytes would tie up a large block for each.
-bool Buffer::copy_if_sparse(const Segment& segment) noexcept {
-    if (segment.size > segment.capacity / 8 || segment.capacity <= small_piece) {
+bool Buffer::copy_if_sparse(std::size_t count) noexcept {
+    if (count > reserved_->capacity / 8 || reserved_->capacity <= small_piece) {
         return false;
     }
     try {
-        copy_in({segment.data, segment.size});
-        return true;
+        copy_in({reserved_->data, count});
     } catch (const std::bad_alloc&) {
         return false;
     }
+    drop_reservation();
+    return true;
 }
 
 std::size_t Buffer::splice(Buffer& from, std::size_t count) {
@@ -135,8 +149,8 @@ std::size_t Buffer::splice(Buffer& from, std::size_t count) {
         return 0;
     }
     Segment& first = *from.head_;
-    if (count <= std::min(first.size, small_piece) && !first.in_file() && tail_ != nullptr &&
-        count <= tail_->room_after()) {
+    if (count <= std::min(first.size, small_piece) && !first.in_file() && !first.on_release &&
+        tail_ != nullptr && count <= tail_->room_after()) {
         copy_in({first.data, count});
         from.remove(count);
     } else if (count == from.size_) {
@@ -169,6 +183,16 @@ void Buffer::take_part(Buffer& from, std::size_t count) {
     }
 }
 
+void Buffer::splice_back(Buffer& from) noexcept {
+    if (&from == this) {
+        return;
+    }
+    const std::size_t count = from.size_;
+    take_all(from);
+    from.tell(0, count);
+    tell(count, 0);
+}
+
 void Buffer::splice_front(Buffer& from) noexcept {
     if (&from == this) {
         return;
@@ -191,17 +215,32 @@ void Buffer::append_shared(const Buffer& from) {
 }
 
 void Buffer::append_borrowed(std::string_view bytes, Handler<> release) {
+    if (!try_append_borrowed(bytes, release)) {
+        release();
+        throw std::bad_alloc{};
+    }
+}
+
+bool Buffer::try_append_borrowed(std::string_view bytes, Handler<>& release) noexcept {
     Segment::Owned segment = make_external(bytes.size(), release);
+    if (!segment) {
+        return false;
+    }
     // A segment without a block is never written to.
     segment->data = const_cast<char*>(bytes.data());
     if (!bytes.empty()) {
         push_back(segment.release());
         tell(bytes.size(), 0);
     }
+    return true;
 }
 
 void Buffer::append_file(FileRange range, Handler<> release) {
     Segment::Owned segment = make_external(range.length, release);
+    if (!segment) {
+        release();
+        throw std::bad_alloc{};
+    }
     if (range.fd < 0 || range.length >= npos - size_) {
         throw_error(range.fd < 0 ? EBADF : EOVERFLOW, "cannot add a file to a buffer");
     }
@@ -258,7 +297,9 @@ std::string_view Buffer::pull_up(std::size_t count) {
 
 void Buffer::drain(std::size_t count) noexcept {
     count = std::min(count, size_);
-    drop_reservation();
+    if (count == size_) {
+        drop_reservation();
+    }
     remove(count);
     tell(0, count);
 }
@@ -310,7 +351,17 @@ Segment* Buffer::pop_front() noexcept {
 }
 
 void Buffer::copy_in(std::string_view bytes) {
-    const std::size_t here = tail_ == nullptr ? 0 : std::min(tail_->room_after(), bytes.size());
+    if (tail_ != nullptr && !bytes.empty() && bytes.size() <= tail_->room_after()) {
+        size_ += bytes.size();
+        fill(*tail_, bytes);
+    } else if (!bytes.empty()) {
+        copy_to_new_blocks(bytes);
+    }
+}
+
+// For bytes that do not all fit into the tail.
+void Buffer::copy_to_new_blocks(std::string_view bytes) {
+    const std::size_t here = tail_ == nullptr ? 0 : tail_->room_after();
     const auto fill_tail = [&] {
         if (here > 0) {
             fill(*tail_, bytes.substr(0, here));
@@ -330,9 +381,7 @@ void Buffer::copy_in(std::string_view bytes) {
     };
 
     std::string_view rest = bytes.substr(here);
-    if (rest.empty()) {
-        fill_tail();
-    } else if (rest.size() <= Segment::large) {
+    if (rest.size() <= Segment::large) {
         Segment::Owned block = take_block(rest);
         fill_tail();
         push_back(block.release());
@@ -352,6 +401,8 @@ void Buffer::remove(std::size_t count) noexcept {
     while (count > 0 && count >= head_->size) {
         count -= head_->size;
         Segment::Release{}(pop_front());
+        // libevent's programs may use the buffer when their memory is released.
+        count = std::min(count, size_);
     }
     if (count > 0) {
         head_->advance(count);

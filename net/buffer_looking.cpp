@@ -31,21 +31,49 @@ Segment::Owned read_piece(const Segment& file) {
     return piece;
 }
 
-// Unlike string_view::find, memmem is linear whatever the bytes.
+// Nothing is faster than memchr while the needle's first byte is rare. memmem takes over where it
+// is not, since that is linear whatever the bytes.
 std::size_t search(std::string_view bytes, std::string_view needle) noexcept {
-    const void* found = ::memmem(bytes.data(), bytes.size(), needle.data(), needle.size());
-    return found == nullptr
-               ? Buffer::npos
-               : static_cast<std::size_t>(static_cast<const char*>(found) - bytes.data());
+    if (needle.size() > bytes.size()) {
+        return Buffer::npos;
+    }
+    const std::string_view starts{bytes.data(), bytes.size() - needle.size() + 1};
+    std::size_t effort = 0;
+    for (std::size_t at = starts.find(needle[0]); at != Buffer::npos;
+         at = starts.find(needle[0], at + 1)) {
+        if (bytes[at + needle.size() - 1] == needle.back() &&
+            std::memcmp(&bytes[at], needle.data(), needle.size()) == 0) {
+            return at;
+        }
+        effort += 8 + needle.size();
+        if (effort > at + 128) {
+            const void* found =
+                ::memmem(&bytes[at], bytes.size() - at, needle.data(), needle.size());
+            return found == nullptr
+                       ? Buffer::npos
+                       : static_cast<std::size_t>(static_cast<const char*>(found) - bytes.data());
+        }
+    }
+    return Buffer::npos;
 }
 
-bool is_cr_or_lf(char byte) noexcept {
-    return byte == '\r' || byte == '\n';
+// In stretches, so that looking for the one that never comes does not pass many of the other.
+std::size_t search_cr_or_lf(std::string_view bytes) noexcept {
+    constexpr std::size_t stretch = 512;
+    for (std::size_t start = 0; start < bytes.size(); start += stretch) {
+        const std::string_view part = bytes.substr(start, stretch);
+        const std::size_t lf = part.find('\n');
+        if (const std::size_t found = std::min(lf, part.substr(0, lf).find('\r'));
+            found != Buffer::npos) {
+            return start + found;
+        }
+    }
+    return Buffer::npos;
 }
 
-template <typename Predicate>
-std::size_t search_byte(std::string_view bytes, Predicate matches) noexcept {
-    const auto found = std::ranges::find_if(bytes, matches);
+std::size_t search_text(std::string_view bytes) noexcept {
+    const std::string_view::const_iterator found =
+        std::ranges::find_if(bytes, [](char byte) { return byte != '\r' && byte != '\n'; });
     return found == bytes.end() ? Buffer::npos : static_cast<std::size_t>(found - bytes.begin());
 }
 
@@ -163,35 +191,33 @@ std::size_t Buffer::find(std::string_view needle, std::size_t from, std::size_t 
     if (needle.empty()) {
         return from <= to ? from : npos;
     }
-    // A match across segments is found in the seam: the end of what came before, and the start of
-    // the next piece.
     const std::size_t overlap = needle.size() - 1;
+    std::size_t result = npos;
+    visit(from, to, [&](std::string_view bytes, std::size_t offset) {
+        const std::size_t end = offset + bytes.size();
+        if (const std::size_t found = search(bytes, needle); found != npos) {
+            result = offset + found;
+        } else if (end < to) {
+            const std::size_t start =
+                bytes.find(needle[0], bytes.size() - std::min(bytes.size(), overlap));
+            if (start != npos) {
+                result = find_in_seam(needle, offset + start, std::min(to, end + overlap));
+            }
+        }
+        return result == npos;
+    });
+    return result;
+}
+
+// A match across segments is found in a copy of the bytes around their boundary.
+std::size_t Buffer::find_in_seam(std::string_view needle, std::size_t from, std::size_t to) const {
     std::array<std::byte, 512> stack;
     std::pmr::monotonic_buffer_resource memory{stack.data(), stack.size(),
                                                std::pmr::new_delete_resource()};
-    std::pmr::string seam{&memory};
-    std::size_t result = npos;
-    visit(from, to, [&](std::string_view bytes, std::size_t offset) {
-        const std::size_t before = seam.size();
-        if (before > 0) {
-            seam += bytes.substr(0, overlap);
-            if (const std::size_t found = search(seam, needle); found != npos) {
-                result = offset - before + found;
-                return false;
-            }
-            seam.resize(before);
-        }
-        if (const std::size_t found = search(bytes, needle); found != npos) {
-            result = offset + found;
-            return false;
-        }
-        if (offset + bytes.size() < to) {
-            seam += bytes.substr(bytes.size() - std::min(bytes.size(), overlap));
-            seam.erase(0, seam.size() - std::min(seam.size(), overlap));
-        }
-        return true;
-    });
-    return result;
+    std::pmr::string seam(to - from, '\0', &memory);
+    copy(seam, from);
+    const std::size_t found = search(seam, needle);
+    return found == npos ? npos : from + found;
 }
 
 std::size_t Buffer::find_resuming(std::string_view needle, std::size_t& progress) const {
@@ -221,7 +247,7 @@ std::size_t Buffer::find_line_byte(LineEnd end, std::size_t from) const {
         return find("\r\n", from);
     }
     return find_byte(from, [end](std::string_view bytes) {
-        return end == LineEnd::any ? search_byte(bytes, is_cr_or_lf)
+        return end == LineEnd::any ? search_cr_or_lf(bytes)
                                    : bytes.find(end == LineEnd::nul ? '\0' : '\n');
     });
 }
@@ -239,9 +265,7 @@ std::optional<Buffer::Line> Buffer::find_line(LineEnd end, std::size_t from) con
         return std::nullopt;
     }
     if (end == LineEnd::any) {
-        const std::size_t text = find_byte(found, [](std::string_view bytes) {
-            return search_byte(bytes, [](char byte) { return !is_cr_or_lf(byte); });
-        });
+        const std::size_t text = find_byte(found, search_text);
         return Line{found, std::min(text, size_) - found};
     }
     char before = 0;

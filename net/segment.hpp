@@ -1,11 +1,13 @@
 #pragma once
 
+#include <evloom/net/buffer.hpp>
 #include <evloom/net/handler.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace evloom::net::detail {
 
@@ -60,6 +62,21 @@ struct Segment {
     int fd = -1;
     /// Atomic, because buffers that share bytes may go to different threads.
     std::atomic<unsigned> owners{1};
+};
+
+/// The inside of a Buffer, for evbuffer, which shows its programs the segments.
+struct Chain {
+    static Segment* head(const Buffer& buffer) noexcept { return buffer.head_; }
+
+    /// What Buffer::commit() would take its bytes from.
+    static std::span<char> room(const Buffer& buffer) noexcept {
+        Segment* last = buffer.reserved_ != nullptr ? buffer.reserved_ : buffer.tail_;
+        return last == nullptr ? std::span<char>{}
+                               : std::span{last->data + last->size, last->room_after()};
+    }
+
+    /// For one who may write to the bytes: what is known of them no longer holds.
+    static void expose(const Buffer& buffer) noexcept { buffer.scanned_ = 0; }
 };
 
 } // namespace evloom::net::detail

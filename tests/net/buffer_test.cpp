@@ -102,6 +102,11 @@ private:
             return;
         }
         case 2:
+            if (random_.one_in(2)) {
+                one.buffer.splice_back(other.buffer);
+                one.model += other.cut(npos);
+                return;
+            }
             one.buffer.splice_front(other.buffer);
             one.model.insert(0, other.cut(npos));
             return;
@@ -115,7 +120,8 @@ private:
             const std::size_t wanted = bytes.size() + amount();
             const std::span<char> room = one.buffer.reserve(wanted);
             ASSERT_GE(room.size(), wanted);
-            one.buffer.commit(bytes.copy(room.data(), npos));
+            const std::size_t count = bytes.copy(room.data(), npos);
+            random_.one_in(2) ? one.buffer.commit(count) : one.buffer.commit_in_place(count);
             break;
         }
         case 5:
@@ -125,6 +131,9 @@ private:
             one.buffer.append_file({fd_, start, bytes.size()}, lend());
             break;
         default:
+            if (random_.one_in(4)) {
+                one.buffer.reserve(amount());
+            }
             one.buffer.append(bytes);
         }
         one.model += bytes;

@@ -14,8 +14,9 @@
 namespace evloom::net {
 
 namespace detail {
+struct Chain;
 struct Segment;
-}
+} // namespace detail
 
 /// What ends a line.
 enum class LineEnd : std::uint8_t {
@@ -84,17 +85,20 @@ public:
     void prepend(std::string_view bytes);
 
     /// Room for at least `count` bytes in one piece. It lasts until the next call that is not
-    /// const.
+    /// const. An append() that fits goes there, and so needs no memory.
     std::span<char> reserve(std::size_t count);
     /// Appends the first `count` bytes of that room, and gives up the rest. It pays to reserve
     /// generously: a few bytes in a large room are moved to a small one. Throws std::length_error
     /// if `count` is more than was reserved.
     void commit(std::size_t count);
+    /// The same, but the bytes stay where they were written.
+    void commit_in_place(std::size_t count);
 
     /// Moves the first `count` bytes of another buffer to the end of this one, and returns how many
     /// there were. Only small pieces are copied.
     std::size_t splice(Buffer& from, std::size_t count = npos);
-    /// Moves all of another buffer to the front of this one.
+    /// These move all of another buffer to the end or the front of this one, and copy nothing.
+    void splice_back(Buffer& from) noexcept;
     void splice_front(Buffer& from) noexcept;
     /// Appends the bytes of another buffer, which keeps them too. The two share the memory.
     void append_shared(const Buffer& from);
@@ -103,6 +107,8 @@ public:
     /// once, when no buffer needs the bytes any more or this call throws. `release` must not throw
     /// or use the buffer.
     void append_borrowed(std::string_view bytes, Handler<> release = {});
+    /// The same, but if there is no memory it returns false and leaves `release` alone.
+    bool try_append_borrowed(std::string_view bytes, Handler<>& release) noexcept;
     /// Appends part of a regular file, which a socket sends with sendfile. `fd` must stay open
     /// until `release` is called, as above. Its position is not used.
     void append_file(FileRange range, Handler<> release);
@@ -150,6 +156,7 @@ public:
     std::optional<std::string> read_line(LineEnd end = LineEnd::lf_or_crlf);
 
 private:
+    friend detail::Chain;
     using Segment = detail::Segment;
 
     /// A segment, and the offset of its first byte.
@@ -163,6 +170,7 @@ private:
     std::string_view bytes_of(Segment& segment) const;
     template <typename Visitor>
     void visit(std::size_t from, std::size_t to, Visitor visitor) const;
+    std::size_t find_in_seam(std::string_view needle, std::size_t from, std::size_t to) const;
     std::size_t find_line_byte(LineEnd end, std::size_t from) const;
     template <typename Search>
     std::size_t find_byte(std::size_t from, Search search) const;
@@ -171,10 +179,11 @@ private:
     void push_front(Segment* segment) noexcept;
     Segment* pop_front() noexcept;
     void copy_in(std::string_view bytes);
+    void copy_to_new_blocks(std::string_view bytes);
     void remove(std::size_t count) noexcept;
     void take_all(Buffer& from) noexcept;
     void take_part(Buffer& from, std::size_t count);
-    bool copy_if_sparse(const Segment& segment) noexcept;
+    bool copy_if_sparse(std::size_t count) noexcept;
     void drop_reservation() noexcept;
     void front_changed() noexcept;
     void tell(std::size_t added, std::size_t removed) noexcept;
