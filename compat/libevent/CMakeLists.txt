@@ -29,13 +29,15 @@ evloom_add_libevent_part(evloom_libevent_core event_core
   common/lock.cpp common/log.cpp common/memory.cpp
 
   # buffer/
+  buffer/adding.cpp buffer/evbuffer.cpp buffer/files.cpp buffer/looking.cpp buffer/removing.cpp
 
   # bufferevent/
 
   # event/
 
   # util/
-  util/address_lookup.cpp
+  util/address_lookup.cpp util/address_text.cpp util/addrinfo.cpp util/random.cpp util/sockets.cpp
+  util/text.cpp util/time.cpp
 )
 target_link_libraries(evloom_libevent_core PRIVATE evloom_drop_in)
 

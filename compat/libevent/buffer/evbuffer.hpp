@@ -11,6 +11,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <mutex>
+#include <utility>
 
 /// A net::Buffer with what libevent adds to it. One without an owner comes from evbuffer_new() and
 /// goes by evbuffer_free(). One with an owner is a member of that.
@@ -43,10 +46,68 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
         Batch& operator=(const Batch&) = delete;
         // NOLINTNEXTLINE(bugprone-exception-escape): the program's own exceptions pass
         ~Batch() noexcept(false) {
-            if (--buffer_.batches_ == 0 && (buffer_.added_ | buffer_.removed_) != 0) {
+            --buffer_.batches_;
+            if (buffer_.has_news()) {
                 buffer_.announce_and_unlock();
             } else {
                 buffer_.lock.unlock();
+            }
+        }
+
+    private:
+        evbuffer& buffer_;
+    };
+
+    /// A Batch on each of two buffers, whose locks it takes in an order that cannot deadlock. The
+    /// callbacks of `first` run first.
+    class Transfer {
+    public:
+        Transfer(evbuffer& first, evbuffer& second) noexcept : first_{&first}, second_{&second} {
+            const bool in_order = std::less{}(first.lock.handle(), second.lock.handle());
+            (in_order ? first : second).lock.lock();
+            (in_order ? second : first).lock.lock();
+            ++first.batches_;
+            ++second.batches_;
+        }
+        Transfer(const Transfer&) = delete;
+        Transfer& operator=(const Transfer&) = delete;
+        // NOLINTNEXTLINE(bugprone-exception-escape): the program's own exceptions pass
+        ~Transfer() noexcept(false) {
+            --first_->batches_;
+            --second_->batches_;
+            if (first_->has_news() || second_->has_news()) {
+                first_->announce_and_unlock(*second_);
+            } else {
+                first_->lock.unlock();
+                second_->lock.unlock();
+            }
+        }
+
+        void reverse() noexcept { std::swap(first_, second_); }
+
+    private:
+        evbuffer* first_;
+        evbuffer* second_;
+    };
+
+    /// Holds the lock, and keeps the buffer from being freed by callbacks in its time.
+    class Hold {
+    public:
+        explicit Hold(evbuffer& buffer) noexcept : buffer_{buffer} {
+            buffer.lock.lock();
+            ++buffer.references_;
+        }
+        /// Takes over a hold on the lock.
+        Hold(evbuffer& buffer, std::adopt_lock_t) noexcept : buffer_{buffer} {
+            ++buffer.references_;
+        }
+        Hold(const Hold&) = delete;
+        Hold& operator=(const Hold&) = delete;
+        ~Hold() {
+            const bool last = --buffer_.references_ == 0;
+            buffer_.lock.unlock();
+            if (last) {
+                delete &buffer_;
             }
         }
 
@@ -84,14 +145,18 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
 
 private:
     struct Deferral;
-    class Round;
+    struct Round;
 
     void buffer_changed(evloom::net::Buffer& buffer, std::size_t added,
                         std::size_t removed) noexcept override;
+    bool has_news() const noexcept { return (added_ | removed_) != 0 && batches_ == 0; }
+    void announce();
     void announce_and_unlock();
+    void announce_and_unlock(evbuffer& second);
     void call_back(std::size_t added, std::size_t removed);
+    void call_back_later(std::size_t added, std::size_t removed) noexcept;
     void call_back_deferred();
-    void release_and_unlock() noexcept;
+    void observe_if_needed() noexcept;
 
     unsigned batches_ = 0;
     unsigned references_ = 1;

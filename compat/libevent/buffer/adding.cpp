@@ -1,0 +1,232 @@
+// The calls that add bytes to an evbuffer.
+
+#include "compat/libevent/buffer/evbuffer.hpp"
+#include "compat/libevent/common/log.hpp"
+#include "net/segment.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <mutex>
+#include <span>
+
+#include <unistd.h>
+
+using evloom::libevent::or_else;
+using evloom::net::detail::Chain;
+using evloom::net::detail::Segment;
+
+namespace {
+
+/// No object is larger, so such a length is a negative number in disguise.
+constexpr auto longest_piece = static_cast<std::size_t>(EV_SSIZE_MAX) / 2;
+
+/// Room in one piece; empty if there is no memory. Programs keep pointers to what they have
+/// written, so it is never moved to a smaller block. Blocks are chosen to fill up instead: they
+/// grow with the buffer, and one that was left half empty is followed by one with room to spare.
+std::span<char> make_room(evloom::net::Buffer& bytes, std::size_t count) {
+    const std::span<char> room = Chain::room(bytes);
+    if (room.size() >= count && !room.empty()) {
+        return room;
+    }
+    const bool wasteful = room.size() > count / 2 && !bytes.empty();
+    const std::size_t wanted =
+        std::max(wasteful ? 2 * count : count, std::min(bytes.size_in_memory(), Segment::large));
+    return or_else(std::span<char>{}, [&] { return bytes.reserve(wanted); });
+}
+
+/// Returns what vsnprintf does, and adds the text if it fits. Its NUL stays behind it, where
+/// programs count on finding it.
+[[gnu::format(printf, 3, 0)]] int print_into(evloom::net::Buffer& bytes, std::span<char> room,
+                                             const char* format, va_list arguments) {
+    if (room.empty()) {
+        return -1;
+    }
+    va_list copy;
+    va_copy(copy, arguments);
+    const int length = std::vsnprintf(room.data(), room.size(), format, copy);
+    va_end(copy);
+    if (length > 0 && static_cast<std::size_t>(length) < room.size()) {
+        bytes.commit_in_place(static_cast<std::size_t>(length));
+    }
+    return length;
+}
+
+} // namespace
+
+int evbuffer_add(evbuffer* buf, const void* data, size_t datlen) {
+    const evbuffer::Batch batch{*buf};
+    if (buf->frozen_back) {
+        return -1;
+    }
+    return or_else(-1, [&] {
+        // In one piece, so that evbuffer_pullup() need not copy it.
+        if (datlen > Segment::large) [[unlikely]] {
+            buf->bytes.reserve(datlen);
+        }
+        buf->bytes.append({static_cast<const char*>(data), datlen});
+        return 0;
+    });
+}
+
+size_t evbuffer_add_iovec(evbuffer* buffer, evbuffer_iovec* vec, int n_vec) {
+    const std::span pieces{vec, static_cast<std::size_t>(std::max(n_vec, 0))};
+    std::size_t total = 0;
+    for (const evbuffer_iovec& piece : pieces) {
+        total = std::min(total + std::min(piece.iov_len, longest_piece), longest_piece);
+    }
+    const evbuffer::Hold hold{*buffer};
+    if (total == 0 || make_room(buffer->bytes, total).empty()) {
+        return 0;
+    }
+    std::size_t added = 0;
+    for (const evbuffer_iovec& piece : pieces) {
+        if (evbuffer_add(buffer, piece.iov_base, piece.iov_len) != 0) {
+            break;
+        }
+        added += piece.iov_len;
+    }
+    return added;
+}
+
+int evbuffer_prepend(evbuffer* buf, const void* data, size_t size) {
+    const evbuffer::Batch batch{*buf};
+    if (size == 0 || buf->frozen_front) {
+        return size == 0 ? 0 : -1;
+    }
+    return or_else(-1, [&] {
+        buf->bytes.prepend({static_cast<const char*>(data), size});
+        return 0;
+    });
+}
+
+int evbuffer_add_printf(evbuffer* buf, const char* fmt, ...) {
+    va_list arguments;
+    va_start(arguments, fmt);
+    const int length = evbuffer_add_vprintf(buf, fmt, arguments);
+    va_end(arguments);
+    return length;
+}
+
+int evbuffer_add_vprintf(evbuffer* buf, const char* fmt, va_list ap) {
+    const evbuffer::Batch batch{*buf};
+    if (buf->frozen_back) {
+        return -1;
+    }
+    // Text that does not fit is formatted twice, so a new block is one that most texts fit into.
+    std::span<char> room = Chain::room(buf->bytes);
+    if (room.size() < 64) {
+        room = make_room(buf->bytes, 1024);
+    }
+    const int length = print_into(buf->bytes, room, fmt, ap);
+    if (length < 0 || static_cast<std::size_t>(length) < room.size()) {
+        return length;
+    }
+    room = make_room(buf->bytes, static_cast<std::size_t>(length) + 1);
+    return print_into(buf->bytes, room, fmt, ap);
+}
+
+int evbuffer_expand(evbuffer* buf, size_t datlen) {
+    const std::scoped_lock locked{buf->lock};
+    return make_room(buf->bytes, datlen).empty() ? -1 : 0;
+}
+
+int evbuffer_reserve_space(evbuffer* buf, ev_ssize_t size, evbuffer_iovec* vec, int n_vec) {
+    const std::scoped_lock locked{buf->lock};
+    if (buf->frozen_back || n_vec < 1 || size < 0) {
+        return -1;
+    }
+    const std::span<char> room = make_room(buf->bytes, static_cast<std::size_t>(size));
+    if (room.empty()) {
+        return -1;
+    }
+    vec[0] = {room.data(), room.size()};
+    return 1;
+}
+
+int evbuffer_commit_space(evbuffer* buf, evbuffer_iovec* vec, int n_vecs) {
+    const evbuffer::Batch batch{*buf};
+    if (buf->frozen_back || n_vecs <= 0) {
+        return buf->frozen_back ? -1 : 0;
+    }
+    const std::span<char> room = Chain::room(buf->bytes);
+    const auto is_used = [](const evbuffer_iovec& extent) { return extent.iov_len > 0; };
+    if (vec[0].iov_base != room.data() || vec[0].iov_len > room.size() ||
+        (n_vecs > 1 && std::any_of(vec + 1, vec + n_vecs, is_used))) {
+        return -1;
+    }
+    if (is_used(vec[0])) {
+        buf->bytes.commit_in_place(vec[0].iov_len);
+    }
+    return 0;
+}
+
+int evbuffer_add_reference(evbuffer* outbuf, const void* data, size_t datlen,
+                           evbuffer_ref_cleanup_cb cleanupfn, void* cleanupfn_arg) {
+    const evbuffer::Batch batch{*outbuf};
+    if (outbuf->frozen_back || datlen > longest_piece) {
+        return -1;
+    }
+    return or_else(-1, [&] {
+        evloom::net::Handler<> release;
+        if (cleanupfn != nullptr) {
+            release = [=] { cleanupfn(data, datlen, cleanupfn_arg); };
+        }
+        const std::string_view bytes{static_cast<const char*>(data), datlen};
+        return outbuf->bytes.try_append_borrowed(bytes, release) ? 0 : throw std::bad_alloc{};
+    });
+}
+
+int evbuffer_add_buffer(evbuffer* outbuf, evbuffer* inbuf) {
+    const evbuffer::Transfer transfer{*inbuf, *outbuf};
+    if (inbuf->bytes.empty() || inbuf == outbuf) {
+        return 0;
+    }
+    if (outbuf->frozen_back || inbuf->frozen_front) {
+        return -1;
+    }
+    outbuf->bytes.splice_back(inbuf->bytes);
+    return 0;
+}
+
+int evbuffer_prepend_buffer(evbuffer* dst, evbuffer* src) {
+    const evbuffer::Transfer transfer{*src, *dst};
+    if (src->bytes.empty() || src == dst) {
+        return 0;
+    }
+    if (dst->frozen_front || src->frozen_front) {
+        return -1;
+    }
+    dst->bytes.splice_front(src->bytes);
+    return 0;
+}
+
+int evbuffer_add_buffer_reference(evbuffer* outbuf, evbuffer* inbuf) {
+    const evbuffer::Transfer transfer{*inbuf, *outbuf};
+    if (inbuf->bytes.empty()) {
+        return 0;
+    }
+    if (outbuf->frozen_back || inbuf == outbuf) {
+        return -1;
+    }
+    return or_else(-1, [&] {
+        outbuf->bytes.append_shared(inbuf->bytes);
+        return 0;
+    });
+}
+
+// Not read_some(), since a signal is to end a read that blocks.
+int evbuffer_read(evbuffer* buffer, evutil_socket_t fd, int howmuch) {
+    const evbuffer::Batch batch{*buffer};
+    if (buffer->frozen_back) {
+        return -1;
+    }
+    const std::size_t wanted =
+        howmuch < 0 ? Segment::large : std::min(static_cast<std::size_t>(howmuch), Segment::large);
+    return or_else(-1, [&] {
+        const ssize_t count = ::read(fd, buffer->bytes.reserve(wanted).data(), wanted);
+        const int error = errno;
+        buffer->bytes.commit(count < 0 ? 0 : static_cast<std::size_t>(count));
+        errno = error;
+        return static_cast<int>(count);
+    });
+}

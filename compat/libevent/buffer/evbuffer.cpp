@@ -1,0 +1,315 @@
+// An evbuffer's life, settings and callbacks.
+
+#include "compat/libevent/buffer/evbuffer.hpp"
+
+#include "compat/libevent/common/log.hpp"
+#include "compat/libevent/event/services.hpp"
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+using evloom::libevent::or_else;
+
+struct evbuffer_cb_entry : evloom::libevent::Hooked {
+    evbuffer_cb_entry(evbuffer_cb_func current, evbuffer_cb old, void* given) noexcept
+        : callback{current}, obsolete_callback{old}, argument{given} {}
+
+    evbuffer_cb_entry* next = nullptr;
+    evbuffer_cb_func callback;
+    evbuffer_cb obsolete_callback;
+    void* argument;
+    bool enabled = true;
+};
+
+struct evbuffer::Deferral : evloom::libevent::Hooked {
+    event trigger{};
+    /// Where the trigger belongs. It moves there when it is not scheduled.
+    event_base* base = nullptr;
+    bool scheduled = false;
+    std::size_t added = 0;
+    std::size_t removed = 0;
+};
+
+/// Known to the buffer, so that a callback may remove the entry that would be next.
+struct evbuffer::Round {
+    explicit Round(evbuffer& walked) noexcept
+        : buffer{walked}, next{walked.callbacks_}, outer{std::exchange(walked.round_, this)} {}
+    Round(const Round&) = delete;
+    Round& operator=(const Round&) = delete;
+    ~Round() { buffer.round_ = outer; }
+
+    evbuffer& buffer;
+    evbuffer_cb_entry* next;
+    Round* outer;
+};
+
+evbuffer::evbuffer() noexcept = default;
+
+evbuffer::evbuffer(Owner& owner) noexcept : owner_{&owner} {
+    observe_if_needed();
+}
+
+evbuffer::~evbuffer() {
+    bytes.set_observer(nullptr);
+    // Cleanup functions find the rest of the evbuffer intact.
+    if (!bytes.empty()) {
+        bytes.clear();
+    }
+    while (callbacks_ != nullptr) {
+        delete std::exchange(callbacks_, callbacks_->next);
+    }
+    delete deferral_;
+}
+
+void evbuffer::free() noexcept {
+    if (owner_ != nullptr) {
+        evloom::libevent::log(EVENT_LOG_WARN, "evbuffer_free: the buffer belongs to a bufferevent");
+        return;
+    }
+    const Hold hold{*this};
+    --references_;
+}
+
+void evbuffer::add_cb(evbuffer_cb_entry& entry) noexcept {
+    const std::scoped_lock locked{lock};
+    entry.next = std::exchange(callbacks_, &entry);
+    observe_if_needed();
+}
+
+template <typename Predicate>
+bool evbuffer::remove_cb(Predicate matches, bool all) noexcept {
+    const std::scoped_lock locked{lock};
+    bool found = false;
+    for (evbuffer_cb_entry** link = &callbacks_; *link != nullptr && (all || !found);) {
+        evbuffer_cb_entry* entry = *link;
+        if (!matches(*entry)) {
+            link = &entry->next;
+            continue;
+        }
+        for (Round* round = round_; round != nullptr; round = round->outer) {
+            round->next = round->next == entry ? entry->next : round->next;
+        }
+        *link = entry->next;
+        delete entry;
+        found = true;
+    }
+    observe_if_needed();
+    return found;
+}
+
+void evbuffer::defer_callbacks(event_base* base) {
+    const std::scoped_lock locked{lock};
+    if (deferral_ == nullptr) {
+        deferral_ = new Deferral;
+    }
+    deferral_->base = base;
+    observe_if_needed();
+}
+
+void evbuffer::observe_if_needed() noexcept {
+    const bool needed = owner_ != nullptr || callbacks_ != nullptr || deferral_ != nullptr;
+    bytes.set_observer(needed ? this : nullptr);
+}
+
+void evbuffer::buffer_changed(evloom::net::Buffer&, std::size_t added,
+                              std::size_t removed) noexcept {
+    added_ += added;
+    removed_ += removed;
+    if (batches_ == 0) {
+        lock.lock();
+        announce_and_unlock();
+    }
+}
+
+void evbuffer::announce() {
+    const std::size_t added = std::exchange(added_, 0);
+    const std::size_t removed = std::exchange(removed_, 0);
+    if (deferral_ != nullptr) {
+        call_back_later(added, removed);
+    } else if (callbacks_ != nullptr) {
+        call_back(added, removed);
+    }
+    if (owner_ != nullptr) {
+        owner_->evbuffer_changed(*this, added, removed);
+    }
+}
+
+void evbuffer::announce_and_unlock() {
+    const Hold hold{*this, std::adopt_lock};
+    announce();
+}
+
+void evbuffer::announce_and_unlock(evbuffer& second) {
+    const Hold hold{*this, std::adopt_lock};
+    const Hold second_hold{second, std::adopt_lock};
+    if (has_news()) {
+        announce();
+    }
+    if (second.has_news()) {
+        second.announce();
+    }
+}
+
+void evbuffer::call_back(std::size_t added, std::size_t removed) {
+    const std::size_t size = bytes.size();
+    const evbuffer_cb_info info{size + removed - added, added, removed};
+    for (Round round{*this}; round.next != nullptr;) {
+        const evbuffer_cb_entry& entry = *std::exchange(round.next, round.next->next);
+        if (entry.enabled && entry.callback != nullptr) {
+            entry.callback(this, &info, entry.argument);
+        } else if (entry.enabled && entry.obsolete_callback != nullptr) {
+            entry.obsolete_callback(this, info.orig_size, size, entry.argument);
+        }
+    }
+}
+
+void evbuffer::call_back_later(std::size_t added, std::size_t removed) noexcept {
+    Deferral& deferral = *deferral_;
+    if (callbacks_ == nullptr) {
+        deferral.added = deferral.removed = 0;
+        return;
+    }
+    deferral.added += added;
+    deferral.removed += removed;
+    if (std::exchange(deferral.scheduled, true)) {
+        return;
+    }
+    if (deferral.trigger.ev_base != deferral.base) {
+        const auto run = [](evutil_socket_t, short, void* self) {
+            static_cast<evbuffer*>(self)->call_back_deferred();
+        };
+        event_assign(&deferral.trigger, deferral.base, -1, 0, run, this);
+    }
+    ++references_;
+    if (owner_ != nullptr) {
+        owner_->retain();
+    }
+    evloom::libevent::defer(deferral.trigger);
+}
+
+void evbuffer::call_back_deferred() {
+    const auto release = [](Owner* owner) { owner->release(); };
+    const std::unique_ptr<Owner, decltype(release)> retained{owner_, release};
+    const Hold hold{*this};
+    --references_;
+    deferral_->scheduled = false;
+    const std::size_t added = std::exchange(deferral_->added, 0);
+    const std::size_t removed = std::exchange(deferral_->removed, 0);
+    if ((added | removed) != 0) {
+        call_back(added, removed);
+    }
+}
+
+namespace {
+
+evbuffer_cb_entry* add_entry(evbuffer& buffer, evbuffer_cb_func callback, evbuffer_cb obsolete,
+                             void* argument) {
+    return or_else<evbuffer_cb_entry*>(nullptr, [&] {
+        auto* entry = new evbuffer_cb_entry{callback, obsolete, argument};
+        buffer.add_cb(*entry);
+        return entry;
+    });
+}
+
+int set_enabled(evbuffer& buffer, evbuffer_cb_entry& entry, ev_uint32_t flags, bool enabled) {
+    const std::scoped_lock locked{buffer.lock};
+    entry.enabled = (flags & EVBUFFER_CB_ENABLED) != 0 ? enabled : entry.enabled;
+    return 0;
+}
+
+int set_frozen(evbuffer& buffer, int at_front, bool frozen) {
+    const std::scoped_lock locked{buffer.lock};
+    (at_front != 0 ? buffer.frozen_front : buffer.frozen_back) = frozen;
+    return 0;
+}
+
+} // namespace
+
+evbuffer* evbuffer_new() {
+    return or_else<evbuffer*>(nullptr, [] { return new evbuffer; });
+}
+
+void evbuffer_free(evbuffer* buf) {
+    if (buf != nullptr) {
+        buf->free();
+    }
+}
+
+int evbuffer_enable_locking(evbuffer* buf, void* lock) {
+    if (buf->lock.handle() != nullptr) {
+        return -1;
+    }
+    buf->lock.share(lock);
+    return buf->lock.enable() ? 0 : -1;
+}
+
+void evbuffer_lock(evbuffer* buf) {
+    buf->lock.lock();
+}
+
+void evbuffer_unlock(evbuffer* buf) {
+    buf->lock.unlock();
+}
+
+int evbuffer_set_flags(evbuffer* buf, ev_uint64_t flags) {
+    const std::scoped_lock locked{buf->lock};
+    buf->flags |= static_cast<std::uint32_t>(flags);
+    return 0;
+}
+
+int evbuffer_clear_flags(evbuffer* buf, ev_uint64_t flags) {
+    const std::scoped_lock locked{buf->lock};
+    buf->flags &= ~static_cast<std::uint32_t>(flags);
+    return 0;
+}
+
+int evbuffer_freeze(evbuffer* buf, int at_front) {
+    return set_frozen(*buf, at_front, true);
+}
+
+int evbuffer_unfreeze(evbuffer* buf, int at_front) {
+    return set_frozen(*buf, at_front, false);
+}
+
+evbuffer_cb_entry* evbuffer_add_cb(evbuffer* buffer, evbuffer_cb_func cb, void* cbarg) {
+    return add_entry(*buffer, cb, nullptr, cbarg);
+}
+
+int evbuffer_setcb(evbuffer* buffer, evbuffer_cb cb, void* cbarg) {
+    const std::scoped_lock locked{buffer->lock};
+    buffer->remove_cb([](const evbuffer_cb_entry&) { return true; }, true);
+    return cb == nullptr || add_entry(*buffer, nullptr, cb, cbarg) != nullptr ? 0 : -1;
+}
+
+int evbuffer_remove_cb_entry(evbuffer* buffer, evbuffer_cb_entry* ent) {
+    const auto matches = [ent](const evbuffer_cb_entry& entry) { return &entry == ent; };
+    return buffer->remove_cb(matches) ? 0 : -1;
+}
+
+int evbuffer_remove_cb(evbuffer* buffer, evbuffer_cb_func cb, void* cbarg) {
+    const auto matches = [=](const evbuffer_cb_entry& entry) {
+        return entry.callback == cb && entry.argument == cbarg;
+    };
+    return buffer->remove_cb(matches) ? 0 : -1;
+}
+
+int evbuffer_cb_set_flags(evbuffer* buffer, evbuffer_cb_entry* cb, ev_uint32_t flags) {
+    return set_enabled(*buffer, *cb, flags, true);
+}
+
+int evbuffer_cb_clear_flags(evbuffer* buffer, evbuffer_cb_entry* cb, ev_uint32_t flags) {
+    return set_enabled(*buffer, *cb, flags, false);
+}
+
+int evbuffer_defer_callbacks(evbuffer* buffer, event_base* base) {
+    base = base != nullptr ? base : evloom::libevent::current_base();
+    if (base == nullptr) {
+        evloom::libevent::log(EVENT_LOG_WARN, "evbuffer_defer_callbacks: there is no base");
+        return -1;
+    }
+    return or_else(-1, [&] {
+        buffer->defer_callbacks(base);
+        return 0;
+    });
+}

@@ -1,0 +1,138 @@
+// Files in an evbuffer. They stay in the file until they are sent or looked at, and are never
+// mapped, which would raise SIGBUS if they shrank.
+
+#include "compat/libevent/buffer/evbuffer.hpp"
+#include "compat/libevent/common/log.hpp"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+using evloom::libevent::or_else;
+
+struct evbuffer_file_segment : evloom::libevent::Hooked {
+    evbuffer_file_segment(evloom::net::Buffer::FileRange whole, unsigned given) noexcept
+        : range{whole}, flags{given} {}
+
+    /// Makes sure that the bytes can be looked at, and copies them now unless the file can wait.
+    bool make_readable() {
+        const std::scoped_lock locked{mutex};
+        struct stat status {};
+        if (copy.size() == range.length ||
+            ((flags & EVBUF_FS_DISABLE_MMAP) == 0 && ::fstat(range.fd, &status) == 0 &&
+             S_ISREG(status.st_mode) &&
+             static_cast<std::uint64_t>(status.st_size) >= range.offset + range.length)) {
+            return true;
+        }
+        return or_else(false, [&] {
+            evloom::net::Buffer whole;
+            whole.append_file(range, {});
+            whole.pull_up();
+            copy = std::move(whole);
+            return true;
+        });
+    }
+
+    /// Adds part of it to a buffer, which holds a reference for as long as it needs that.
+    void add_to(evloom::net::Buffer& bytes, std::size_t offset, std::size_t length) {
+        evloom::net::Handler<> release = [this] { evbuffer_file_segment_free(this); };
+        const std::string_view copied = [&] {
+            const std::scoped_lock locked{mutex};
+            return copy.front();
+        }();
+        ++references;
+        if (copied.empty()) {
+            bytes.append_file({range.fd, range.offset + offset, length}, std::move(release));
+        } else {
+            bytes.append_borrowed(copied.substr(offset, length), std::move(release));
+        }
+    }
+
+    const evloom::net::Buffer::FileRange range;
+    const unsigned flags;
+    std::atomic<std::size_t> references{1};
+    evbuffer_file_segment_cleanup_cb cleanup = nullptr;
+    void* cleanup_argument = nullptr;
+    std::mutex mutex;
+    /// Empty, or all of the range in one piece.
+    evloom::net::Buffer copy;
+};
+
+namespace {
+
+bool add_part(evbuffer& buffer, evbuffer_file_segment& segment, ev_off_t offset, ev_off_t length) {
+    const evbuffer::Batch batch{buffer};
+    const auto whole = static_cast<ev_off_t>(segment.range.length);
+    if (buffer.frozen_back || offset < 0 || offset > whole || length > whole - offset ||
+        ((buffer.flags & EVBUFFER_FLAG_DRAINS_TO_FD) == 0 && !segment.make_readable())) {
+        return false;
+    }
+    return or_else(false, [&] {
+        segment.add_to(buffer.bytes, static_cast<std::size_t>(offset),
+                       static_cast<std::size_t>(length < 0 ? whole - offset : length));
+        return true;
+    });
+}
+
+} // namespace
+
+evbuffer_file_segment* evbuffer_file_segment_new(int fd, ev_off_t offset, ev_off_t length,
+                                                 unsigned flags) {
+    if (struct stat status{}; length == -1 && offset >= 0 && ::fstat(fd, &status) == 0) {
+        length = status.st_size - offset;
+    }
+    if (offset < 0 || length < 0 || length > EV_SSIZE_MAX - offset) {
+        return nullptr;
+    }
+    return or_else<evbuffer_file_segment*>(nullptr, [&] {
+        auto segment = std::make_unique<evbuffer_file_segment>(
+            evloom::net::Buffer::FileRange{fd, static_cast<std::uint64_t>(offset),
+                                           static_cast<std::size_t>(length)},
+            flags);
+        const bool usable = (flags & EVBUF_FS_DISABLE_SENDFILE) == 0 || segment->make_readable();
+        return usable ? segment.release() : nullptr;
+    });
+}
+
+void evbuffer_file_segment_free(evbuffer_file_segment* seg) {
+    if (--seg->references > 0) {
+        return;
+    }
+    const std::unique_ptr<evbuffer_file_segment> last{seg};
+    if ((seg->flags & EVBUF_FS_CLOSE_ON_FREE) != 0 && seg->range.fd >= 0) {
+        ::close(seg->range.fd);
+    }
+    if (seg->cleanup != nullptr) {
+        seg->cleanup(seg, static_cast<int>(seg->flags), seg->cleanup_argument);
+    }
+}
+
+void evbuffer_file_segment_add_cleanup_cb(evbuffer_file_segment* seg,
+                                          evbuffer_file_segment_cleanup_cb cb, void* arg) {
+    seg->cleanup = cb;
+    seg->cleanup_argument = arg;
+}
+
+int evbuffer_add_file_segment(evbuffer* buf, evbuffer_file_segment* seg, ev_off_t offset,
+                              ev_off_t length) {
+    if (add_part(*buf, *seg, offset, length)) {
+        return 0;
+    }
+    // libevent's manual does not say so, but a failure uses up the caller's reference.
+    evbuffer_file_segment_free(seg);
+    return -1;
+}
+
+int evbuffer_add_file(evbuffer* outbuf, int fd, ev_off_t offset, ev_off_t length) {
+    evbuffer_file_segment* segment =
+        evbuffer_file_segment_new(fd, offset, length, EVBUF_FS_CLOSE_ON_FREE);
+    if (segment == nullptr) {
+        return -1;
+    }
+    const bool added = add_part(*outbuf, *segment, 0, length);
+    evbuffer_file_segment_free(segment);
+    return added ? 0 : -1;
+}
