@@ -12,7 +12,7 @@ std::string_view trusted_variable(const char* name) noexcept {
 #else
     const char* value = ::issetugid() != 0 ? nullptr : std::getenv(name);
 #endif
-    return value != nullptr ? value : "";
+    return value != nullptr ? value : std::string_view{};
 }
 
 } // namespace evloom::loader

@@ -9,8 +9,8 @@ namespace evloom::loader {
 inline constexpr const char* backend_variable = "EVLOOM_BACKEND";
 inline constexpr const char* plugin_path_variable = "EVLOOM_PLUGIN_PATH";
 
-/// The value of a variable, which lasts until the environment changes. Empty if it is unset, or if
-/// the program has more privileges than the user who set it.
+/// The value of a variable, which lasts until the environment changes. Empty, with a null data(),
+/// if it is unset, or if the program has more privileges than the user who set it.
 EVLOOM_API std::string_view trusted_variable(const char* name) noexcept;
 
 } // namespace evloom::loader

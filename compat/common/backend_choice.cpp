@@ -23,14 +23,18 @@ namespace {
 
 } // namespace
 
+void choose_backend(std::string_view what, const Wishes& wishes, const loader::Start& start) {
+    // Made first, since nothing may fail once `start` has succeeded.
+    const std::string process = verbose() ? std::to_string(::getpid()) : "";
+    const evloom_backend& backend = loader::choose_for_drop_in(wishes, start);
+    if (!process.empty()) {
+        say({"process ", process, " runs ", what, " on ", backend.name});
+    }
+}
+
 bool start_on_backend(std::string_view what, const Wishes& wishes, const loader::Start& start) {
     try {
-        // Made first, since nothing may fail once `start` has succeeded.
-        const std::string process = verbose() ? std::to_string(::getpid()) : "";
-        const evloom_backend& backend = loader::choose_for_drop_in(wishes, start);
-        if (!process.empty()) {
-            say({"process ", process, " runs ", what, " on ", backend.name});
-        }
+        choose_backend(what, wishes, start);
         return true;
     } catch (const std::system_error& error) {
         say({"cannot start ", what, ": ", error.what()});

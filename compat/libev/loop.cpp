@@ -175,7 +175,7 @@ void ev_loop::dispatch() {
     check_for_fork();
 }
 
-void ev_loop::before_wait() {
+void ev_loop::before_wait(core::Nanos) {
     if (release_hook != nullptr) {
         release_hook(this);
     }

@@ -34,6 +34,9 @@ evloom_add_libevent_part(evloom_libevent_core event_core
   # bufferevent/
 
   # event/
+  event/base.cpp event/base_functions.cpp event/config.cpp event/current_base.cpp
+  event/debug_mode.cpp event/event_functions.cpp event/listing.cpp event/loop.cpp
+  event/services.cpp event/signals.cpp event/watching.cpp
 
   # util/
   util/address_lookup.cpp util/address_text.cpp util/addrinfo.cpp util/random.cpp util/sockets.cpp

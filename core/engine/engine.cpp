@@ -7,8 +7,7 @@ namespace evloom::core {
 Engine::Engine(const evloom_backend& backend, const LoopOptions& options, const Dialect& dialect)
     : options_{options}, clock_{options.clock},
       pending_{memory(), dialect.lowest_priority, dialect.highest_priority, dialect.queue_at},
-      backend_{backend}, waker_{std::make_shared<Waker>()},
-      idle_locks_out_idle_{dialect.idle_locks_out_idle} {
+      backend_{backend}, waker_{std::make_shared<Waker>()}, dialect_{dialect} {
     count_forks();
     timers_.take_all(timer_now());
     open_kernel_state();
@@ -55,7 +54,7 @@ void Engine::let_go() noexcept {
     }
 }
 
-// The slow part of start_io(). Returns whether the descriptor can be added to the table.
+// The slow part of attach_io(). Returns whether the descriptor can be added to the table.
 bool Engine::admit(Head& watcher, int fd, int events) {
     if (fds_.covers(fd) && !waiting_ && !descriptors_intact()) {
         // The program closed the engine's descriptor, and the number is now its own.

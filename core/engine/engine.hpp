@@ -21,7 +21,7 @@
 
 namespace evloom::core {
 
-/// Where the faces differ in the order of callbacks.
+/// Where the faces differ in the order and the timing of callbacks.
 struct Dialect {
     int lowest_priority = -2;
     int highest_priority = 2;
@@ -29,6 +29,9 @@ struct Dialect {
     PendingQueue::End queue_at = PendingQueue::End::back;
     /// Whether idle watchers lock out those of a lower priority.
     bool idle_locks_out_idle = false;
+    TimerQueue::Timing timing = TimerQueue::Timing::batched;
+    /// While there are no deadlines, only update_time() reads the clock, and no time is counted.
+    bool time_on_demand = false;
 };
 
 /// The event loop under every face: the native API and the drop-ins each derive from it.
@@ -95,28 +98,37 @@ public:
     /// A descriptor that cannot be watched gives an error event, now or at the next flush.
     /// `reopened` says that the number may name another file than it last did.
     void start_io(Head& watcher, int fd, int events, bool reopened) {
-        if (watcher.slot != 0) {
-            return;
+        if (watcher.slot == 0 && attach_io(watcher, fd, events, reopened)) {
+            watcher.slot = 1;
         }
-        roster_.make_room();
-        if ((!fds_.covers(fd) || fds_.is_internal(fd)) && !admit(watcher, fd, events))
-            [[unlikely]] {
-            return;
-        }
-        fds_.add(watcher, fd, events, reopened);
-        watcher.slot = 1;
-        roster_.enter(watcher);
-        disturb();
     }
 
     void stop_io(Head& watcher, int fd) noexcept {
         pending_.cancel(watcher);
-        if (watcher.slot != 0) {
-            fds_.remove(watcher, fd);
-            roster_.leave(watcher);
-            if (backend_.has_trait(EVLOOM_HOLDS_FILES) && fds_.wanted(fd) == 0) {
-                flush_fd(fd);
-            }
+        if (std::exchange(watcher.slot, 0) != 0) {
+            detach_io(watcher, fd);
+        }
+    }
+
+    /// The same two for a watcher with Head::timed_io, whose owner knows whether it is attached. An
+    /// error event means that it no longer is, and so does false here.
+    bool attach_io(Head& watcher, int fd, int events, bool reopened) {
+        roster_.make_room();
+        if ((!fds_.covers(fd) || fds_.is_internal(fd)) && !admit(watcher, fd, events))
+            [[unlikely]] {
+            return false;
+        }
+        fds_.add(watcher, fd, events, reopened);
+        roster_.enter(watcher);
+        disturb();
+        return true;
+    }
+
+    void detach_io(Head& watcher, int fd) noexcept {
+        fds_.remove(watcher, fd);
+        roster_.forget(watcher);
+        if (backend_.has_trait(EVLOOM_HOLDS_FILES) && fds_.wanted(fd) == 0) {
+            flush_fd(fd);
         }
     }
 
@@ -218,6 +230,8 @@ public:
 
     LoopClock& clock() noexcept { return clock_; }
     PendingQueue& pending() noexcept { return pending_; }
+    FdTable& fds() noexcept { return fds_; }
+    SignalTable& signals() noexcept { return signals_; }
     Roster& roster() noexcept { return roster_; }
     const std::shared_ptr<Waker>& waker() const noexcept { return waker_; }
     std::pmr::memory_resource* memory() const noexcept { return options_.memory; }
@@ -263,10 +277,19 @@ public:
 protected:
     virtual ~Engine();
 
+    /// In place of run(), for a face that calls the watchers in its own way: one look for events,
+    /// without the phases around it. Returns whether it has read the clock after the wait.
+    bool gather(bool may_block);
+    /// Reads the clock.
+    void update_time() noexcept;
+    /// Replaces the kernel state now if a fork or damage calls for it. Throws KernelError.
+    void mend();
+
     /// Called by a run when watchers are pending.
     virtual void dispatch() { invoke_pending(); }
-    /// Between these two a run only waits, and other threads may use the engine under a lock.
-    virtual void before_wait() {}
+    /// Between these two a run only waits, and other threads may use the engine under a lock. The
+    /// first is told for how long at most; negative for no limit.
+    virtual void before_wait(Nanos) {}
     virtual void after_wait() {}
 
 private:
@@ -281,6 +304,7 @@ private:
     WatcherList& phase(WatcherKind kind) noexcept;
 
     void iterate(bool may_block);
+    void announce_fork() noexcept;
     void invoke_phase(WatcherList& list, Events events);
     void invoke_if_pending();
     bool look_for_events(bool may_block, std::size_t pending_before);
@@ -291,6 +315,9 @@ private:
     void collect_timers() noexcept;
     void expire(std::span<const TimerEntry> due, Nanos now, Nanos last_look) noexcept;
     void collect_idle_watchers() noexcept;
+    bool keeps_time() const noexcept {
+        return !dialect_.time_on_demand || !timers_.empty() || !periodics_.empty();
+    }
     void book_time(Duration& account) noexcept;
     bool fork_unannounced() const noexcept {
         return announced_fork_count_ != fork_count() || report_unannounced_;
@@ -347,9 +374,10 @@ private:
     unsigned holds_ = 1;
     bool retired_ = false;
     bool waiting_ = false;
+    bool time_read_after_wait_ = false;
     /// Callbacks other than idle and check watchers have run since the prepare watchers did.
     bool prepare_owed_ = false;
-    bool idle_locks_out_idle_;
+    Dialect dialect_;
 
     Damage damage_ = Damage::none;
     unsigned repairs_in_a_row_ = 0;

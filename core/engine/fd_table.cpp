@@ -80,10 +80,25 @@ void FdTable::remove_spilled(Entry& entry, const Head& watcher) noexcept {
     }
 }
 
+void FdTable::put_first(Head& watcher, int fd) noexcept {
+    Entry& entry = entries_[fd];
+    if (entry.watchers[0] == &watcher) {
+        return;
+    }
+    if (entry.watchers[1] != &watcher) {
+        Spilled& spilled = *entry.spilled;
+        std::rotate(spilled.begin(), spilled.end() - 1, spilled.end());
+        std::swap(spilled.front().watcher, entry.watchers[1]);
+        std::swap(spilled.front().mask, entry.masks[1]);
+    }
+    std::swap(entry.watchers[0], entry.watchers[1]);
+    std::swap(entry.masks[0], entry.masks[1]);
+}
+
 void FdTable::evict(int fd, int error) noexcept {
     Entry& entry = entries_[fd];
     for_each_interest(entry, [&](Head& watcher, Mask mask) {
-        roster_.leave(watcher);
+        (watcher.flags & Head::timed_io) != 0 ? roster_.forget(watcher) : roster_.leave(watcher);
         roster_.report_failure(watcher, error, mask & readiness);
     });
     entry.watchers = {};
@@ -265,7 +280,10 @@ int FdTable::flush_one(BackendInstance& backend, int fd) noexcept {
         return 0;
     }
     evloom_change change = make_change(fd);
-    return apply(backend, {&change, 1});
+    const int result = apply(backend, {&change, 1});
+    // The next flush probes a file that is always ready, whatever has been reported here.
+    entries_[fd].answered = 0;
+    return result;
 }
 
 void FdTable::replay() noexcept {

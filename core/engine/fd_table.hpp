@@ -33,6 +33,8 @@ public:
     void mark_internal(int fd) noexcept { entries_[fd].internal = true; }
     /// What the descriptor's watchers ask for, taken together.
     int wanted(int fd) const noexcept { return entries_[fd].wanted; }
+    /// What the backend was last told.
+    int registered(int fd) const noexcept { return entries_[fd].registered; }
 
     /// `reopened` says that the number may name another file than it last did.
     void add(Head& watcher, int fd, int events, bool reopened) {
@@ -71,6 +73,9 @@ public:
         }
         list(fd);
     }
+
+    /// Has the watcher that was just added served before the descriptor's others.
+    void put_first(Head& watcher, int fd) noexcept;
 
     /// Stops the descriptor's watchers, each with an error event.
     void evict(int fd, int error) noexcept;

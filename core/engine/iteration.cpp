@@ -66,9 +66,10 @@ private:
 
 void Engine::iterate(bool may_block) {
     if (fork_unannounced() && !retired_) [[unlikely]] {
-        announced_fork_count_ = fork_count();
-        report_unannounced_ = false;
-        invoke_phase(fork_, Events::fork);
+        announce_fork();
+        if (!fork_.empty()) {
+            invoke_if_pending();
+        }
     }
     invoke_phase(prepare_, Events::prepare);
     if (stop_ != Stop::none) {
@@ -77,7 +78,7 @@ void Engine::iterate(bool may_block) {
 
     ++counters_.iterations;
     const std::size_t pending_before = pending_.size();
-    while (!look_for_events(may_block, pending_before)) {
+    while (!look_for_events(may_block && roster_.keeps_loop_alive(), pending_before)) {
     }
     prepare_owed_ = !pending_.empty();
 
@@ -86,6 +87,39 @@ void Engine::iterate(bool may_block) {
         pending_.push(*watcher, bits(Events::check), PendingQueue::End::front);
     }
     invoke_if_pending();
+}
+
+[[gnu::flatten]] bool Engine::gather(bool may_block) {
+    // A thread that is cancelled leaves the wait by unwinding.
+    struct WaitScope {
+        bool& waiting;
+        ~WaitScope() { waiting = false; }
+    } const scope{waiting_};
+
+    if (fork_unannounced()) [[unlikely]] {
+        announce_fork();
+    }
+    ++counters_.iterations;
+    const std::size_t pending_before = pending_.size();
+    while (!look_for_events(may_block && pending_before == 0, pending_before)) {
+    }
+    return time_read_after_wait_;
+}
+
+void Engine::update_time() noexcept {
+    clock_.update();
+    if (timers_.empty()) {
+        // The length of the next timer, and with it its tolerance, counts from the last look.
+        collect_timers();
+    }
+}
+
+void Engine::announce_fork() noexcept {
+    announced_fork_count_ = fork_count();
+    report_unannounced_ = false;
+    for (Head* watcher : fork_.watchers()) {
+        pending_.push(*watcher, bits(Events::fork));
+    }
 }
 
 void Engine::invoke_phase(WatcherList& list, Events events) {
@@ -130,8 +164,8 @@ bool Engine::look_for_events(bool may_block, std::size_t pending_before) {
         return false;
     }
 
-    may_block = may_block && pending_.size() == pending_before && idle_.empty() &&
-                roster_.keeps_loop_alive() && !fork_unannounced();
+    may_block =
+        may_block && pending_.size() == pending_before && idle_.empty() && !fork_unannounced();
     const evloom_ready* ready = nullptr;
     const int result = wait(may_block ? time_to_wait() : 0, &ready);
     if (result > 0) {
@@ -164,8 +198,11 @@ Nanos Engine::time_to_wake(TimerQueue::Timing timing) noexcept {
 
 // Negative for no limit.
 Nanos Engine::time_to_wait() noexcept {
+    if (!keeps_time()) {
+        return -1;
+    }
     book_time(counters_.working);
-    const Nanos left = time_to_wake(TimerQueue::Timing::batched);
+    const Nanos left = time_to_wake(dialect_.timing);
     if (left == never) {
         return -1;
     }
@@ -188,7 +225,7 @@ int Engine::wait(Nanos timeout, const evloom_ready** ready) {
     }
 
     waiting_ = true;
-    before_wait();
+    before_wait(timeout);
     if (nap > 0) {
         const timespec length{static_cast<time_t>(nap / second), static_cast<long>(nap % second)};
         ::nanosleep(&length, nullptr);
@@ -197,8 +234,11 @@ int Engine::wait(Nanos timeout, const evloom_ready** ready) {
     after_wait();
     waiting_ = false;
 
-    book_time(account);
-    last_look_ = clock_.now();
+    time_read_after_wait_ = keeps_time();
+    if (time_read_after_wait_) {
+        book_time(account);
+        last_look_ = clock_.now();
+    }
     return result;
 }
 
@@ -280,7 +320,7 @@ void Engine::collect_idle_watchers() noexcept {
         return;
     }
     int lowest_level = pending_.top_level() + 1;
-    if (idle_locks_out_idle_) {
+    if (dialect_.idle_locks_out_idle) {
         for (const Head* watcher : idle_.watchers()) {
             lowest_level = std::max(lowest_level, pending_.level_of(*watcher));
         }

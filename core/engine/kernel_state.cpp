@@ -53,6 +53,13 @@ void Engine::repair() {
     ++counters_.rebuilds;
 }
 
+void Engine::mend() {
+    if (needs_repair()) {
+        repair();
+        repairs_in_a_row_ = 0;
+    }
+}
+
 // Without `all`, only the backend instance goes.
 void Engine::close_kernel_state(bool all) noexcept {
     const Uncancellable guard;
@@ -150,10 +157,7 @@ int Engine::pollable_fd() {
     if (portal_ && !needs_repair()) {
         return portal_.fd();
     }
-    if (needs_repair()) {
-        repair();
-        repairs_in_a_row_ = 0;
-    }
+    mend();
     if (!portal_) {
         portal_.open(backend_);
     }

@@ -34,6 +34,23 @@ void PendingQueue::reclaim_cancelled() noexcept {
     }
 }
 
+void PendingQueue::set_range(int lowest, int highest) {
+    reset();
+    lists_.resize(highest - lowest + 1);
+    lowest_ = lowest;
+    highest_ = highest;
+}
+
+void PendingQueue::for_each(const std::function<void(Head&)>& visit) const {
+    for (int level = top_; level >= 0; --level) {
+        for (Index index = lists_[level].first; index != none; index = nodes_[index].next) {
+            if (Head* watcher = nodes_[index].watcher) {
+                visit(*watcher);
+            }
+        }
+    }
+}
+
 void PendingQueue::verify() const {
     std::size_t found = 0;
     for (int level = 0; const List& list : lists_) {

@@ -72,6 +72,11 @@ public:
         return node.events;
     }
 
+    /// The events that a watcher is to get; 0 unless it is pending.
+    int events_of(const Head& watcher) const noexcept {
+        return watcher.pending != 0 ? nodes_[watcher.pending].events : 0;
+    }
+
     /// Takes the front watcher of the highest priority.
     std::optional<Event> pop() noexcept {
         if (size_ == 0) {
@@ -109,6 +114,11 @@ public:
         reset();
     }
 
+    /// Changes the range of priorities, while no watcher is pending.
+    void set_range(int lowest, int highest);
+
+    /// Visits the pending watchers in the order of their calls.
+    void for_each(const std::function<void(Head&)>& visit) const;
     void verify() const;
 
 private:

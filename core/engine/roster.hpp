@@ -13,9 +13,11 @@ public:
     explicit Roster(PendingQueue& pending) noexcept : pending_{pending} {}
 
     std::size_t active() const noexcept { return active_; }
-    bool keeps_loop_alive() const noexcept {
-        return static_cast<std::ptrdiff_t>(active_) > discount_;
+    /// How many things keep the loop alive.
+    std::ptrdiff_t references() const noexcept {
+        return static_cast<std::ptrdiff_t>(active_) - discount_;
     }
+    bool keeps_loop_alive() const noexcept { return references() > 0; }
     /// Counts something other than a watcher for or against keeping the loop alive.
     void add_references(int change) noexcept { discount_ -= change; }
 

@@ -40,10 +40,15 @@ void SignalTable::deliver(int signal_number) noexcept {
 
 void SignalTable::collect() noexcept {
     for (auto& [number, line] : lines_) {
-        if (line.subscription.take_count() != 0) {
+        if (const unsigned count = line.subscription.take_count()) {
+            line.count += count;
             deliver(number);
         }
     }
+}
+
+unsigned SignalTable::take_count(int signal_number) noexcept {
+    return std::exchange(lines_.find(signal_number)->second.count, 0);
 }
 
 void SignalTable::visit(const Visitor& visitor) const {

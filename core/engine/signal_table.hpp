@@ -21,6 +21,8 @@ public:
     void deliver(int signal_number) noexcept;
     /// Does so for each signal that has arrived.
     void collect() noexcept;
+    /// How many arrivals of a watched signal collect() has seen since the last call.
+    unsigned take_count(int signal_number) noexcept;
 
     /// Ends all subscriptions without touching the watchers.
     void abandon() noexcept { lines_.clear(); }
@@ -33,6 +35,7 @@ private:
 
         WatcherList list;
         SignalSubscription subscription;
+        unsigned count = 0;
     };
 
     std::pmr::map<int, Line> lines_;

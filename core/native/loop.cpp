@@ -18,8 +18,11 @@ const LoopOptions& checked(const LoopOptions& options) {
 } // namespace
 
 Loop::Loop(const evloom_backend& backend, const LoopOptions& options)
-    : engine_{new core::NativeEngine{*this, backend, checked(options)}},
-      now_{&engine_->clock().now()} {}
+    : Loop{*new core::NativeEngine{backend, checked(options)}} {}
+
+Loop::Loop(core::NativeEngine& engine) noexcept : engine_{&engine}, now_{&engine.clock().now()} {
+    engine.set_owner(*this);
+}
 
 Loop::Loop(Loop&& other) noexcept {
     *this = std::move(other);

@@ -12,9 +12,9 @@
 
 namespace evloom::core {
 
-NativeEngine::NativeEngine(Loop& owner, const evloom_backend& backend, const LoopOptions& options)
-    : Engine{backend, options, {Watcher::lowest_priority, Watcher::highest_priority}},
-      owner_{&owner}, anchor_{new Anchor{this, waker()}},
+NativeEngine::NativeEngine(const evloom_backend& backend, const LoopOptions& options,
+                           const Dialect& dialect)
+    : Engine{backend, options, dialect}, anchor_{new Anchor{this, waker()}},
       offload_threads_{options.offload_threads} {}
 
 NativeEngine::~NativeEngine() = default;

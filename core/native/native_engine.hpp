@@ -38,7 +38,9 @@ struct Anchor {
 /// The engine behind evloom::Loop.
 class EVLOOM_API NativeEngine : public Engine {
 public:
-    NativeEngine(Loop& owner, const evloom_backend& backend, const LoopOptions& options);
+    /// Hand it to Access::loop_of() before any other use.
+    NativeEngine(const evloom_backend& backend, const LoopOptions& options,
+                 const Dialect& dialect = {Watcher::lowest_priority, Watcher::highest_priority});
 
     /// The Loop object, wherever it has moved.
     Loop& owner() const noexcept { return *owner_; }
@@ -108,7 +110,7 @@ private:
     void invoke_and_time_pending();
     void invoke_cleanup_watchers_safely() noexcept;
 
-    Loop* owner_;
+    Loop* owner_ = nullptr;
     bool closing_ = false;
     std::unique_ptr<Anchor, Anchor::Release> anchor_;
     std::shared_ptr<Inbox> inbox_;
@@ -139,6 +141,9 @@ struct Access {
         // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it misses the count of owners
         return *static_cast<Anchor*>(watcher.data);
     }
+
+    /// A Loop that owns the engine.
+    static Loop loop_of(NativeEngine& engine) noexcept { return Loop{engine}; }
 
     static NativeEngine& engine(const Loop& loop) noexcept { return *loop.engine_; }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <evloom/export.hpp>
+
 // The descriptors that the engine opens for itself. All are close-on-exec and above 2.
 
 #include <evloom/descriptor.hpp>
@@ -11,7 +13,7 @@
 
 namespace evloom::core {
 
-bool is_open(int fd) noexcept;
+EVLOOM_API bool is_open(int fd) noexcept;
 
 /// While it lives, new descriptors land above 2 even if the program has closed its standard ones.
 /// Otherwise a later printf would write into the loop, or a dup2 onto stdin would close it.

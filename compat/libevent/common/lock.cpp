@@ -2,8 +2,6 @@
 
 #include "compat/libevent/common/lock.hpp"
 
-#include "compat/libevent/common/log.hpp"
-
 #include <tuple>
 
 namespace evloom::libevent {
@@ -53,4 +51,12 @@ int evthread_set_condition_callbacks(const evthread_condition_callbacks* callbac
 
 void evthread_set_id_callback(unsigned long (*id_fn)()) {
     evloom::libevent::threading.thread_id = id_fn;
+}
+
+void evthread_enable_lock_debugging() {
+    evloom::libevent::threading.checks_unlocking = true;
+}
+
+void evthread_enable_lock_debuging() {
+    evthread_enable_lock_debugging();
 }

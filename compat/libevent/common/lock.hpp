@@ -2,7 +2,7 @@
 
 // Locks made of the program's evthread callbacks.
 
-#include "compat/libevent/common/interface.hpp"
+#include "compat/libevent/common/log.hpp"
 
 #include <evloom/export.hpp>
 
@@ -15,6 +15,7 @@ struct Threading {
     evthread_lock_callbacks locks;
     evthread_condition_callbacks conditions;
     unsigned long (*thread_id)();
+    bool checks_unlocking;
 };
 
 EVLOOM_API extern Threading threading;
@@ -56,7 +57,9 @@ public:
     }
     void unlock() const noexcept {
         if (handle_ != nullptr) [[unlikely]] {
-            threading.locks.unlock(0, handle_);
+            if (threading.locks.unlock(0, handle_) != 0 && threading.checks_unlocking) {
+                report_misuse("unlock", "this thread does not hold the lock");
+            }
         }
     }
 

@@ -12,6 +12,7 @@ namespace evloom::libevent {
 namespace {
 
 std::atomic<event_log_cb> log_callback;
+std::atomic<event_fatal_cb> fatal_callback;
 std::atomic<bool> logs_debug_messages;
 
 } // namespace
@@ -35,6 +36,14 @@ void log(int severity, const char* format, ...) noexcept {
     errno = error;
 }
 
+void report_misuse(const char* function, const char* problem) noexcept {
+    log(EVENT_LOG_ERR, "%s: %s", function, problem);
+    if (const event_fatal_cb callback = fatal_callback) {
+        callback(EINVAL);
+    }
+    errno = EINVAL;
+}
+
 void report(const std::exception& failure) noexcept {
     const bool no_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
     const auto* refusal = dynamic_cast<const std::system_error*>(&failure);
@@ -56,5 +65,6 @@ void event_enable_debug_logging(ev_uint32_t which) {
     evloom::libevent::logs_debug_messages = which != EVENT_DBG_NONE;
 }
 
-// It would be called before the library ends the process, which the drop-in never does.
-void event_set_fatal_callback(event_fatal_cb) {}
+void event_set_fatal_callback(event_fatal_cb cb) {
+    evloom::libevent::fatal_callback = cb;
+}

@@ -11,6 +11,10 @@ namespace evloom::libevent {
 /// Tells the program's log callback, or else standard error. Keeps errno.
 [[gnu::format(printf, 2, 3)]] EVLOOM_API void log(int severity, const char* format, ...) noexcept;
 
+/// For what a program has asked to have checked: logs an error and calls the fatal callback. Unlike
+/// libevent it then returns, and the call fails.
+EVLOOM_API void report_misuse(const char* function, const char* problem) noexcept;
+
 /// Logs why a call failed, and sets errno to match.
 EVLOOM_API void report(const std::exception& failure) noexcept;
 

@@ -122,6 +122,8 @@ public:
 private:
     friend core::Access;
 
+    explicit Loop(core::NativeEngine& engine) noexcept;
+
     core::NativeEngine* engine_ = nullptr;
     /// The engine's, since programs ask for it with each timer that they set.
     const std::int64_t* now_ = nullptr;

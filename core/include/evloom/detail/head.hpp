@@ -22,6 +22,8 @@ struct Head {
         repeats = 0x04,
         /// A native watcher whose callback is on the heap.
         boxed = 0x08,
+        /// `slot` belongs to a deadline that it may have besides its descriptor.
+        timed_io = 0x10,
     };
 
     /// Where the engine filed the watcher; 0 unless it is active.

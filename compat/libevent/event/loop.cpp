@@ -1,0 +1,283 @@
+// event_base_loop(): libevent's iteration, made of the engine's steps.
+
+#include "compat/libevent/event/base.hpp"
+#include "compat/libevent/event/debug_mode.hpp"
+#include "compat/libevent/event/services.hpp"
+
+#include <cerrno>
+#include <cstring>
+
+using namespace evloom;
+using namespace evloom::libevent;
+
+/// Keeps the books of a run, however it ends.
+class event_base::LoopScope {
+public:
+    explicit LoopScope(event_base& base) noexcept : base_{base} {
+        base.in_loop_ = true;
+        base.exit_ = false;
+        base.break_.store(false, std::memory_order_relaxed);
+        if (base.lock.handle() != nullptr && threading.thread_id != nullptr) {
+            base.loop_thread_ = threading.thread_id();
+        }
+    }
+    LoopScope(const LoopScope&) = delete;
+    LoopScope& operator=(const LoopScope&) = delete;
+
+    ~LoopScope() {
+        // The thread was cancelled in its wait.
+        if (base_.asleep_.load(std::memory_order_relaxed)) [[unlikely]] {
+            base_.after_wait();
+        }
+        base_.in_loop_ = base_.may_cache_time_ = base_.time_is_cached_ = false;
+    }
+
+private:
+    event_base& base_;
+};
+
+/// Lets go of the lock for an event's callback, and afterwards tells those who wait for its end.
+class event_base::CallScope {
+public:
+    CallScope(event_base& base, event& ev) noexcept : base_{base} {
+        base.running_ = &ev;
+        base.lock.unlock();
+    }
+    CallScope(const CallScope&) = delete;
+    CallScope& operator=(const CallScope&) = delete;
+
+    ~CallScope() {
+        base_.lock.lock();
+        base_.running_ = nullptr;
+        if (base_.call_is_awaited_) [[unlikely]] {
+            base_.call_is_awaited_ = false;
+            base_.doomed_ = nullptr;
+            ++base_.awaited_calls_;
+            threading.conditions.signal_condition(base_.call_ended_, 1);
+        }
+    }
+
+private:
+    event_base& base_;
+};
+
+[[gnu::flatten]] int event_base::loop(int flags) {
+    const Hold hold{*this};
+    const std::scoped_lock guard{lock};
+    if (in_loop_) {
+        libevent::log(EVENT_LOG_WARN, "event_base_loop: the base's loop is running already");
+        return -1;
+    }
+    const LoopScope scope{*this};
+    const bool may_block = (flags & EVLOOP_NONBLOCK) == 0;
+    while (!exit_ && !got_break()) {
+        if ((flags & EVLOOP_NO_EXIT_ON_EMPTY) == 0 && !has_events() && !has_active()) {
+            return 1;
+        }
+        try {
+            look(may_block);
+        } catch (const std::exception& failure) {
+            report(failure);
+            return -1;
+        }
+        if (pending().empty()) {
+            if (!may_block) {
+                break;
+            }
+        } else if (call_most_urgent() > 0 && (flags & EVLOOP_ONCE) != 0 && !has_active()) {
+            break;
+        }
+    }
+    return 0;
+}
+
+void event_base::look(bool may_block) {
+    if (later_count_ != 0) {
+        activate_listed();
+    }
+    const bool time_is_fresh = gather(may_block && later_count_ == 0);
+    may_cache_time_ = caches_time_;
+    time_is_cached_ = caches_time_ && time_is_fresh;
+    restart_ = false;
+    deferred_in_iteration_ = 0;
+    note_counts();
+}
+
+void event_base::before_wait(Nanos timeout) {
+    may_cache_time_ = time_is_cached_ = false;
+    wakes_at_ = timeout < 0 ? core::never : core::plus(clock().now(), timeout);
+    if (timeout == 0) {
+        asleep_.store(true, std::memory_order_relaxed);
+    } else if (asleep_.store(true); break_.load()) {
+        // It came without the lock, just too early to see that the loop sleeps.
+        waker()->ring();
+    }
+    lock.unlock();
+}
+
+void event_base::after_wait() {
+    lock.lock();
+    asleep_.store(false, std::memory_order_relaxed);
+    wakes_at_ = core::long_ago;
+}
+
+void event_base::break_loop() noexcept {
+    break_.store(true);
+    if (asleep_.load()) {
+        waker()->notify(core::Waker::other);
+    }
+}
+
+bool event_base::in_loop_thread() const noexcept {
+    return lock.handle() == nullptr || threading.thread_id == nullptr ||
+           threading.thread_id() == loop_thread_;
+}
+
+// Returns how many callbacks of the program it called.
+int event_base::call_most_urgent() {
+    int calls = 0;
+    while (calls == 0 && !pending().empty()) {
+        calls = call_level(pending().top_level());
+    }
+    // Has the queue start afresh.
+    if (pending().empty()) {
+        pending().abandon();
+    }
+    return calls;
+}
+
+// It also stops when something more urgent becomes active, which libevent follows with a look.
+int event_base::call_level(int level) {
+    const bool limited = priority_count_ - 1 - level >= limits_.from_priority;
+    const bool timed = limited && limits_.time != core::never;
+    const Nanos end = timed ? core::plus(now(), limits_.time) : core::never;
+    int calls = 0;
+    do {
+        calls += call_next() ? 1 : 0;
+        if (got_break() || restart_) [[unlikely]] {
+            return std::max(calls, 1);
+        }
+        if (limited && calls > 0) [[unlikely]] {
+            time_is_cached_ = time_is_cached_ && !timed;
+            if (calls >= limits_.callbacks || (timed && now() >= end)) {
+                break;
+            }
+        }
+    } while (pending().top_level() == level);
+    return calls;
+}
+
+// Returns false if the turn was one of the base's own.
+bool event_base::call_next() {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the callers see to that
+    const auto [head, events] = *pending().pop();
+    if (is_event(*head)) [[likely]] {
+        take_turn(event_of(*head), events);
+        return true;
+    }
+    const bool own = (head->flags & Head::internal) != 0;
+    now();
+    try {
+        head->function(this, head, events);
+    } catch (const std::bad_alloc& failure) {
+        report(failure);
+    } catch (const std::system_error& failure) {
+        report(failure);
+    }
+    return !own;
+}
+
+// For the end of the base, when the native watchers clean up.
+void event_base::dispatch() {
+    while (!pending().empty()) {
+        call_next();
+    }
+}
+
+void event_base::take_turn(event& ev, int events) {
+    if (has_flag(ev, EVLIST_ACTIVE_LATER)) [[unlikely]] {
+        events |= by_hand;
+        unlist(ev);
+    }
+    const auto what = static_cast<short>(flags_for(ev, events));
+    ev.ev_res = what;
+    renew_or_withdraw(ev, events, what);
+
+    const Turn turn = turn_of(ev);
+    if (turn >= Turn::finalize) [[unlikely]] {
+        call_finalizer(ev);
+        return;
+    }
+    if ((ev.ev_events & EV_SIGNAL) != 0) [[unlikely]] {
+        call_repeatedly(ev, what);
+        return;
+    }
+    const event_callback_fn callback = ev.ev_evcallback.evcb_cb_union.evcb_callback;
+    const std::unique_ptr<void, void (*)(void*)> freed{turn == Turn::call_and_free ? &ev : nullptr,
+                                                       libevent::release};
+    const int fd = ev.ev_fd;
+    void* const argument = ev.ev_evcallback.evcb_arg;
+    const CallScope scope{*this, ev};
+    callback(fd, what, argument);
+}
+
+void event_base::renew_or_withdraw(event& ev, int events, int what) noexcept {
+    const Times& times = times_of(ev);
+    const bool failed = (events & core::bits(Events::error)) != 0;
+    if (failed) [[unlikely]] {
+        libevent::log(EVENT_LOG_WARN, "the event for descriptor %d is deleted: %s", ev.ev_fd,
+                      std::strerror(head_of(ev).error));
+    }
+    const bool expired = (events & core::bits(Events::timer)) != 0;
+    if ((ev.ev_events & EV_PERSIST) == 0 || failed || (expired && times.interval == 0) ||
+        has_flag(ev, EVLIST_FINALIZING)) {
+        withdraw(ev);
+        return;
+    }
+    clear_flag(ev, EVLIST_ACTIVE);
+    if (times.interval != 0) {
+        // A timeout keeps its rhythm unless it has fallen behind. Any other call starts it anew.
+        Nanos deadline = core::plus(times.deadline, times.interval);
+        if ((what & EV_TIMEOUT) == 0 || deadline < now()) {
+            deadline = core::plus(now(), times.interval);
+        }
+        add_until(ev, &deadline);
+    }
+}
+
+// Once for each arrival of the signal, unless the event is deleted or the loop broken meanwhile.
+[[gnu::noinline]] void event_base::call_repeatedly(event& ev, short what) {
+    const event_callback_fn callback = ev.ev_evcallback.evcb_cb_union.evcb_callback;
+    const int number = ev.ev_fd;
+    void* const argument = ev.ev_evcallback.evcb_arg;
+    unsigned left = std::max(std::exchange(calls_owed(ev), 0), 1U);
+    repeated_ = &ev;
+    set_flag(ev, being_repeated);
+    while (repeated_ != nullptr) {
+        // The last callback may do as it likes with the event's memory.
+        if (--left == 0) {
+            clear_flag(*std::exchange(repeated_, nullptr), being_repeated);
+        }
+        {
+            const CallScope scope{*this, ev};
+            callback(number, what, argument);
+        }
+        if (repeated_ != nullptr && got_break()) {
+            clear_flag(*std::exchange(repeated_, nullptr), being_repeated);
+        }
+    }
+}
+
+[[gnu::noinline]] void event_base::call_finalizer(event& ev) {
+    const bool frees = turn_of(ev) == Turn::finalize_and_free;
+    if (debug_mode) {
+        note_unassigned(ev);
+    }
+    {
+        const CallOut call_out{*this};
+        ev.ev_evcallback.evcb_cb_union.evcb_evfinalize(&ev, ev.ev_evcallback.evcb_arg);
+    }
+    if (frees) {
+        libevent::release(&ev);
+    }
+}

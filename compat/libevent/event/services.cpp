@@ -1,0 +1,44 @@
+#include "compat/libevent/event/services.hpp"
+
+#include "compat/libevent/event/base.hpp"
+
+namespace evloom::libevent {
+
+void activate_later(event& event, short what) noexcept {
+    const std::scoped_lock guard{event.ev_base->lock};
+    event.ev_base->activate_later(event, what);
+}
+
+bool defer(event& event) noexcept {
+    const std::scoped_lock guard{event.ev_base->lock};
+    return event.ev_base->defer(event);
+}
+
+void add_virtual_events(event_base& base, int change) noexcept {
+    const std::scoped_lock guard{base.lock};
+    base.add_virtual_events(change);
+}
+
+NativeAccess::NativeAccess(event_base& base) noexcept : base_{base} {
+    base.lock.lock();
+    base.now();
+}
+
+NativeAccess::~NativeAccess() {
+    base_.wake();
+    base_.lock.unlock();
+}
+
+Loop& NativeAccess::loop() const noexcept {
+    return base_.owner();
+}
+
+CallOut::CallOut(event_base& base) noexcept : base_{base} {
+    base.lock.unlock();
+}
+
+CallOut::~CallOut() {
+    base_.lock.lock();
+}
+
+} // namespace evloom::libevent
