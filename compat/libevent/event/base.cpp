@@ -2,6 +2,8 @@
 
 #include "compat/libevent/event/base.hpp"
 
+#include "compat/libevent/event/debug_mode.hpp"
+
 using namespace evloom;
 using namespace evloom::libevent;
 
@@ -41,6 +43,9 @@ void event_base::destroy(bool run_finalizers) {
     repeated_ = nullptr;
     remove_all_events(run_finalizers);
     loop_.reset();
+    if (debug_mode) {
+        note_freed(*this);
+    }
 }
 
 // A finalizer may free other events, or ask for more finalizers.

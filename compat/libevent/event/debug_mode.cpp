@@ -1,7 +1,6 @@
 #include "compat/libevent/event/debug_mode.hpp"
 
-#include "compat/libevent/common/log.hpp"
-#include "compat/libevent/event/event.hpp"
+#include "compat/libevent/event/base.hpp"
 
 #include <mutex>
 #include <unordered_map>
@@ -16,29 +15,44 @@ namespace {
 struct Record {
     std::mutex mutex;
     /// The base that each was last given.
-    std::unordered_map<const event*, const event_base*> events;
+    std::unordered_map<const event*, event_base*> events;
 };
 
 Record* record = nullptr;
 
-} // namespace
-
-bool note_assigned(const event& ev, const event_base* base, const char* function) noexcept {
-    std::unique_lock guard{record->mutex};
-    try {
-        const auto [place, is_new] = record->events.try_emplace(&ev, base);
-        // The memory may have served for something else since.
-        if (is_new || place->second == nullptr || place->second != ev.ev_base || !is_busy(ev)) {
-            place->second = base;
-            return true;
-        }
-    } catch (const std::bad_alloc& failure) {
-        report(failure);
+// The event's memory may have served for something else, so only its base knows for sure.
+bool is_in_use(const event& ev, event_base& base) {
+    if (ev.ev_base != &base || !is_busy(ev)) {
         return false;
     }
-    guard.unlock();
-    report_misuse(function, "the event is pending or active");
-    return false;
+    const std::scoped_lock guard{base.lock};
+    bool found = false;
+    base.for_each_event([&](const event& each) { found = found || &each == &ev; });
+    return found;
+}
+
+} // namespace
+
+bool note_assigned(const event& ev, event_base* base, const char* function) noexcept {
+    return or_else(false, [&] {
+        std::unique_lock guard{record->mutex};
+        event_base* former = record->events[&ev];
+        guard.unlock();
+        if (former != nullptr && is_in_use(ev, *former)) {
+            report_misuse(function, "the event is pending or active");
+            return false;
+        }
+        guard.lock();
+        record->events[&ev] = base;
+        return true;
+    });
+}
+
+void note_freed(const event_base& base) noexcept {
+    const std::scoped_lock guard{record->mutex};
+    for (auto& [ev, its_base] : record->events) {
+        its_base = its_base == &base ? nullptr : its_base;
+    }
 }
 
 bool check_assigned(const event& ev, const char* function) noexcept {

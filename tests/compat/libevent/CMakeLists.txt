@@ -37,7 +37,8 @@ endfunction()
 # dns/
 
 # event/
-add_libevent_scenes(event PARTS core pthreads LABELS threads SOURCES event/bases.c)
+add_libevent_scenes(event PARTS core pthreads LABELS threads
+  SOURCES event/bases.c event/events.c event/hooks.c event/random.c event/threads.c)
 
 # http/
 
