@@ -122,11 +122,11 @@ Exchange::~Exchange() {
 }
 
 std::string_view Exchange::method() const noexcept {
-    return record_->head.method;
+    return record_->method;
 }
 
 std::string_view Exchange::target() const noexcept {
-    return record_->head.target;
+    return record_->target_text;
 }
 
 std::string_view Exchange::path() const noexcept {
@@ -164,11 +164,11 @@ std::string_view Exchange::host() const noexcept {
 }
 
 int Exchange::version() const noexcept {
-    return record_->head.version;
+    return record_->version;
 }
 
 const Headers& Exchange::headers() const noexcept {
-    return record_->head.headers;
+    return record_->headers;
 }
 
 const Headers& Exchange::trailers() const noexcept {

@@ -309,7 +309,7 @@ bool HeadParser::begin(Buffer& input, std::uint64_t limit, Head& head) {
     if (input.empty()) {
         return false;
     }
-    if (head.headers.text_.capacity() > kept_capacity) {
+    if (std::max(head.headers.text_.capacity(), head.target.capacity()) > kept_capacity) {
         const Head released = std::exchange(head, {});
     }
     head.headers.clear();

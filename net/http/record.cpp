@@ -11,6 +11,15 @@ void Record::Disown::operator()(Record* record) const noexcept {
     }
 }
 
+void Record::take_request(wire::Head& head) {
+    if (method != head.method) {
+        method = head.method;
+    }
+    target_text = head.target;
+    version = head.version;
+    std::swap(headers, head.headers);
+}
+
 void Record::drop_handle() noexcept {
     if (--handles_ > 0) {
         return;

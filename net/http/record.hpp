@@ -48,6 +48,9 @@ public:
 
     explicit Record(const Address& address) noexcept : peer{address} { body.set_observer(this); }
 
+    /// Exchanges the memory of its fields for that of the last request.
+    void take_request(wire::Head& head);
+
     void add_handle() noexcept { ++handles_; }
     void drop_handle() noexcept;
     bool has_handles() const noexcept { return handles_ > 0; }
@@ -68,7 +71,10 @@ public:
     /// Tasks, which are all resumed after any change.
     coro::WaitQueue waiters;
 
-    wire::Head head;
+    std::string method;
+    std::string target_text;
+    int version = 11;
+    Headers headers;
     Target target;
     std::shared_ptr<const std::vector<Parameter>> parameters;
     Buffer body;

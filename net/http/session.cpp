@@ -225,16 +225,16 @@ void Session::open_exchange() {
         record_.reset(new Record{record_->peer});
     }
     Record& record = *record_;
-    wire::Head& head = record.head;
-    std::swap(head, machine_.head());
+    wire::Head& head = machine_.head();
+    record.take_request(head);
     served_ = progressed_ = true;
     if (stopping_) {
         machine_.stop();
     }
-    if (!head.has_host && (head.version >= 11 || head.headers.contains("Host"))) {
+    if (!head.has_host && (head.version >= 11 || record.headers.contains("Host"))) {
         return refuse(Error::bad_host);
     }
-    if (!record.target.parse(head.method, head.target)) {
+    if (!record.target.parse(record.method, record.target_text)) {
         return refuse(Error::bad_target);
     }
     if (head.expectation == wire::Expectation::unknown) {
@@ -263,7 +263,7 @@ void Session::open_exchange() {
 void Session::refuse_unrouted() {
     machine_.limits().body = engine_->options.limits.body;
     const std::string allow = engine_->router.allowed(record_->target);
-    if (record_->head.method == "OPTIONS" && (!allow.empty() || record_->head.target == "*")) {
+    if (record_->method == "OPTIONS" && (!allow.empty() || record_->target_text == "*")) {
         send_page(204, {}, allow);
     } else if (allow.empty()) {
         send_page(404, "Nothing is served at this path");

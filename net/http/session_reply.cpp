@@ -41,7 +41,7 @@ void Session::check(Error error) {
 template <typename Body>
 void Session::reply(int status, Body& body) {
     Record& record = *record_;
-    const bool describes = body.empty() && (record.head.method == "HEAD" || status == 304);
+    const bool describes = body.empty() && (record.method == "HEAD" || status == 304);
     if (!record.reply_headers.empty() && !describes) {
         record.reply_headers.remove("Content-Length");
     }
@@ -66,7 +66,7 @@ void Session::begin_reply(int status, std::uint64_t length) {
     head.length = length;
     check(machine_.begin_reply(head));
     record.now.stage = Record::Stage::replying;
-    record.now.undelimited = record.head.version < 11 && length == Exchange::unknown_length;
+    record.now.undelimited = record.version < 11 && length == Exchange::unknown_length;
     progressed_ = true;
     schedule();
     if (machine_.mute()) {
@@ -102,7 +102,7 @@ void Session::inform(int status, const Headers& headers) {
 
 Stream Session::upgrade(std::string_view protocol, const StreamOptions& options) {
     Record& record = *record_;
-    const bool tunnel = record.head.method == "CONNECT";
+    const bool tunnel = record.method == "CONNECT";
     if (!tunnel) {
         if (!protocol.empty()) {
             record.reply_headers.set("Upgrade", protocol);

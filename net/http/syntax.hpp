@@ -8,6 +8,7 @@
 #include <array>
 #include <charconv>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace evloom::net::http::wire {
@@ -48,6 +49,14 @@ inline bool is_blank(char letter) noexcept {
 
 /// Whether it has no CR, LF or NUL, and so cannot end its line early.
 inline bool fits_in_line(std::string_view text) noexcept {
+    // Skips eight bytes at a time while none is as low as CR: only such a byte borrows its top bit.
+    constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
+    for (std::uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+        std::memcpy(&word, text.data(), sizeof word);
+        if (((word - ones * ('\r' + 1)) & ~word & (ones << 7)) != 0) {
+            break;
+        }
+    }
     return std::ranges::none_of(text, [](char letter) {
         return static_cast<unsigned char>(letter) <= '\r' &&
                (letter == '\r' || letter == '\n' || letter == '\0');

@@ -3,7 +3,6 @@
 #include "net/http/syntax.hpp"
 
 #include <cstdio>
-#include <cstring>
 #include <ctime>
 
 namespace evloom::net::http::wire {
@@ -16,10 +15,13 @@ constexpr std::size_t automatic_room = 128;
 /// A body up to this size is copied together with its head.
 constexpr std::size_t small_body = 4096;
 
-/// Writes into room that is known to suffice.
+/// Adds to a buffer in one step, given the most that will be written.
 class Pen {
 public:
-    explicit Pen(std::span<char> room) noexcept : start_{room.data()}, at_{start_} {}
+    Pen(Buffer& output, std::size_t most)
+        : output_{output},
+          start_{most <= scratch_.size() ? scratch_.data() : output.reserve(most).data()},
+          at_{start_} {}
 
     Pen& operator<<(std::string_view text) noexcept {
         at_ = std::copy(text.begin(), text.end(), at_);
@@ -35,9 +37,15 @@ public:
         at_ = std::to_chars(at_, at_ + most_digits, value, base).ptr;
         return *this;
     }
-    std::size_t size() const noexcept { return at_ - start_; }
+    void finish() {
+        const auto size = static_cast<std::size_t>(at_ - start_);
+        start_ == scratch_.data() ? output_.append({start_, size}) : output_.commit(size);
+    }
 
 private:
+    /// Appending fills ever larger blocks, whereas each small reservation would get a small one.
+    std::array<char, 1024> scratch_;
+    Buffer& output_;
     char* start_;
     char* at_;
 };
@@ -129,8 +137,9 @@ void Writer::begin(std::span<const std::string_view, 3> line, std::span<const Fi
         along = along.substr(0, admit(along.size()));
     }
 
-    Pen pen{output_.reserve(line[0].size() + line[1].size() + line[2].size() + survey.size +
-                            automatic_room + along.size())};
+    const std::size_t most = line[0].size() + line[1].size() + line[2].size() + survey.size +
+                             automatic_room + along.size();
+    Pen pen{output_, most};
     pen << line[0] << " " << line[1] << " " << line[2] << "\r\n" << fields;
     if (plan.add_date) {
         pen << "Date: " << current_date() << "\r\n";
@@ -144,7 +153,7 @@ void Writer::begin(std::span<const std::string_view, 3> line, std::span<const Fi
         pen << "Connection: " << plan.connection << "\r\n";
     }
     pen << "\r\n" << along;
-    output_.commit(pen.size());
+    pen.finish();
     if (!body.empty()) {
         write(body);
     }
@@ -180,9 +189,9 @@ Error Writer::end(std::span<const Field> trailers) {
         if (found.error != Error::none) {
             return Error::bad_field;
         }
-        Pen pen{output_.reserve(found.size + 5)};
+        Pen pen{output_, found.size + 5};
         pen << "0\r\n" << trailers << "\r\n";
-        output_.commit(pen.size());
+        pen.finish();
     }
     return remaining_ > 0 ? Error::length_mismatch : verdict();
 }
@@ -205,9 +214,9 @@ std::size_t Writer::admit(std::size_t size) noexcept {
 
 void Writer::begin_chunk(std::size_t size) {
     if (framing_ == Framing::chunked) {
-        Pen pen{output_.reserve(most_digits + 2)};
+        Pen pen{output_, most_digits + 2};
         pen.number(size, 16) << "\r\n";
-        output_.commit(pen.size());
+        pen.finish();
     }
 }
 
