@@ -1,6 +1,8 @@
 evloom_add_test(http_test SOURCES machine_test.cpp real_clients_test.cpp server_test.cpp
                 LIBRARIES evloom::http LABELS net)
-target_compile_definitions(http_test PRIVATE EVLOOM_SANITIZED=$<BOOL:${EVLOOM_SANITIZE}>)
+if(EVLOOM_SANITIZE)
+  target_compile_definitions(http_test PRIVATE EVLOOM_SANITIZED)
+endif()
 if(TARGET evloom::tls)
   find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
   target_sources(http_test PRIVATE ../tls/authority.cpp)

@@ -16,6 +16,13 @@
 namespace evloom::net::http {
 namespace {
 
+// A sanitizer keeps freed memory, and slows everything down.
+#ifdef EVLOOM_SANITIZED
+constexpr bool sanitized = true;
+#else
+constexpr bool sanitized = false;
+#endif
+
 Task<> echo_body(Exchange exchange) {
     Buffer piece;
     while (co_await exchange.read(piece)) {
@@ -169,8 +176,7 @@ TEST_F(HttpRealClients, HugeBodiesPassThroughLittleMemory) {
         return static_cast<std::size_t>(usage.ru_maxrss) * kib;
 #endif
     };
-    // A sanitizer keeps freed memory, and slows everything down.
-    const std::size_t size = EVLOOM_SANITIZED ? 32 * mib : 1024 * mib;
+    const std::size_t size = sanitized ? 32 * mib : 1024 * mib;
     const std::string sparse = folder.write("sparse", "");
     ASSERT_EQ(::truncate(sparse.c_str(), static_cast<off_t>(size)), 0);
     const std::size_t before = peak();
@@ -178,7 +184,7 @@ TEST_F(HttpRealClients, HugeBodiesPassThroughLittleMemory) {
     EXPECT_EQ(curl({url + "/count", "-T", sparse}).out, count);
     EXPECT_EQ(curl({url + "/zeros/" + count, "-o", "/dev/null", "-w", "%{size_download}"}).out,
               count);
-    if (!EVLOOM_SANITIZED) {
+    if (!sanitized) {
         EXPECT_LT(peak() - before, 6 * mib);
     }
 }
