@@ -133,6 +133,8 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
     bool frozen_front = false;
     bool frozen_back = false;
 
+    bool has_callbacks() const noexcept { return callbacks_ != nullptr; }
+
     // What the calls of the same names do. They take the lock.
 
     void free() noexcept;

@@ -63,11 +63,15 @@ struct evbuffer_file_segment : evloom::libevent::Hooked {
 
 namespace {
 
+bool prepare_for(const evbuffer& buffer, evbuffer_file_segment& segment) {
+    const std::scoped_lock locked{buffer.lock};
+    return (buffer.flags & EVBUFFER_FLAG_DRAINS_TO_FD) != 0 || segment.make_readable();
+}
+
 bool add_part(evbuffer& buffer, evbuffer_file_segment& segment, ev_off_t offset, ev_off_t length) {
     const evbuffer::Batch batch{buffer};
     const auto whole = static_cast<ev_off_t>(segment.range.length);
-    if (buffer.frozen_back || offset < 0 || offset > whole || length > whole - offset ||
-        ((buffer.flags & EVBUFFER_FLAG_DRAINS_TO_FD) == 0 && !segment.make_readable())) {
+    if (buffer.frozen_back || offset < 0 || offset > whole || length > whole - offset) {
         return false;
     }
     return or_else(false, [&] {
@@ -118,10 +122,13 @@ void evbuffer_file_segment_add_cleanup_cb(evbuffer_file_segment* seg,
 
 int evbuffer_add_file_segment(evbuffer* buf, evbuffer_file_segment* seg, ev_off_t offset,
                               ev_off_t length) {
+    if (!prepare_for(*buf, *seg)) {
+        return -1;
+    }
     if (add_part(*buf, *seg, offset, length)) {
         return 0;
     }
-    // libevent's manual does not say so, but a failure uses up the caller's reference.
+    // libevent's manual does not say so, but such a failure uses up the caller's reference.
     evbuffer_file_segment_free(seg);
     return -1;
 }
@@ -130,6 +137,11 @@ int evbuffer_add_file(evbuffer* outbuf, int fd, ev_off_t offset, ev_off_t length
     evbuffer_file_segment* segment =
         evbuffer_file_segment_new(fd, offset, length, EVBUF_FS_CLOSE_ON_FREE);
     if (segment == nullptr) {
+        return -1;
+    }
+    // As with libevent, a file that cannot be read stays open, and one that is refused does not.
+    if (!prepare_for(*outbuf, *segment)) {
+        delete segment;
         return -1;
     }
     const bool added = add_part(*outbuf, *segment, 0, length);

@@ -57,7 +57,7 @@ int evbuffer_remove_buffer(evbuffer* src, evbuffer* dst, size_t datlen) {
 }
 
 char* evbuffer_readln(evbuffer* buffer, size_t* n_read_out, evbuffer_eol_style eol_style) {
-    const evbuffer::Batch batch{*buffer};
+    const evbuffer::Hold hold{*buffer};
     if (n_read_out != nullptr) {
         *n_read_out = 0;
     }
@@ -72,7 +72,12 @@ char* evbuffer_readln(evbuffer* buffer, size_t* n_read_out, evbuffer_eol_style e
         return nullptr;
     }
     text[line.length] = '\0';
-    buffer->bytes.drain(line.length + line.terminator_length);
+    // The program's callbacks hear of the line and of its terminator in turn, as with libevent.
+    const std::size_t first_part = buffer->has_callbacks() ? line.length : 0;
+    if (first_part > 0) {
+        evbuffer_drain(buffer, first_part);
+    }
+    evbuffer_drain(buffer, line.length + line.terminator_length - first_part);
     if (n_read_out != nullptr) {
         *n_read_out = line.length;
     }

@@ -14,9 +14,7 @@
 
 #pragma GCC visibility push(default)
 #include <event2/buffer.h>
-#include <event2/buffer_compat.h>
 #include <event2/bufferevent.h>
-#include <event2/bufferevent_compat.h>
 #include <event2/bufferevent_struct.h>
 #include <event2/event.h>
 #include <event2/event_compat.h>
@@ -24,4 +22,9 @@
 #include <event2/listener.h>
 #include <event2/thread.h>
 #include <event2/util.h>
+// These two do not say so themselves.
+extern "C" {
+#include <event2/buffer_compat.h>
+#include <event2/bufferevent_compat.h>
+}
 #pragma GCC visibility pop
