@@ -30,7 +30,10 @@ function(add_libevent_scenes name)
   add_dependencies(libevent_${name}_test ${program})
 endfunction()
 
-# buffer/
+# buffer/ and util/
+add_libevent_scenes(buffer PARTS core pthreads LABELS threads
+  SOURCES buffer/callbacks.c buffer/contents.c buffer/descriptors.c buffer/sequences.c
+          util/helpers.c)
 
 # bufferevent/
 
@@ -41,5 +44,3 @@ add_libevent_scenes(event PARTS core pthreads LABELS threads
   SOURCES event/bases.c event/events.c event/hooks.c event/random.c event/threads.c)
 
 # http/
-
-# util/
