@@ -1,8 +1,13 @@
 #include "tests/compat/traces.hpp"
 
+#include "tests/support/loopback.hpp"
+
 #include <algorithm>
 #include <sstream>
+#include <thread>
 #include <utility>
+
+#include <unistd.h>
 
 namespace evloom::test {
 namespace {
@@ -47,6 +52,29 @@ Command OnDropIn::on_drop_in(Texts arguments) const {
 
 bool OnDropIn::ran_on_drop_in(const std::string& messages) {
     return messages.find(" on " + GetParam().name + '\n') != std::string::npos;
+}
+
+void WithDebianPrograms::SetUp() {
+    if (EVLOOM_SANITIZED) {
+        GTEST_SKIP() << "a library with a sanitizer cannot be loaded into a program without";
+    }
+    OnDropIn::SetUp();
+}
+
+bool WithDebianPrograms::installed(std::initializer_list<const char*> paths) {
+    return std::ranges::all_of(paths, [](auto path) { return ::access(path, X_OK) == 0; });
+}
+
+bool WithDebianPrograms::starts_listening(const std::string& port) {
+    for (int tries = 0; tries < 2000; ++tries) {
+        try {
+            connect_to_loopback(static_cast<std::uint16_t>(std::stoi(port)));
+            return true;
+        } catch (const std::system_error&) {
+            std::this_thread::sleep_for(std::chrono::milliseconds{10});
+        }
+    }
+    return false;
 }
 
 Texts lines_of(const Command& command) {

@@ -29,6 +29,16 @@ protected:
     TempFolder folder;
 };
 
+/// The same for programs that were not built here.
+class WithDebianPrograms : public OnDropIn {
+protected:
+    /// Skips the test in a build with a sanitizer.
+    void SetUp() override;
+
+    static bool installed(std::initializer_list<const char*> paths);
+    static bool starts_listening(const std::string& port);
+};
+
 /// What a program prints. It must succeed.
 Texts lines_of(const Command& command);
 std::string first_word(const std::string& line);

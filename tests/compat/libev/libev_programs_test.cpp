@@ -7,9 +7,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <set>
-#include <sstream>
-#include <thread>
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -88,31 +85,8 @@ TEST_P(LibevTraces, AreThoseOfLibevInRandomSequences) {
     expect_same_trace(trace_of(on_drop_in(arguments)), trace_of(on_stock(arguments)));
 }
 
-class WithDebianPrograms : public OnDropIn {
+class WithWebPrograms : public WithDebianPrograms {
 protected:
-    void SetUp() override {
-        if (EVLOOM_SANITIZED) {
-            GTEST_SKIP() << "a library with a sanitizer cannot be loaded into a program without";
-        }
-        OnDropIn::SetUp();
-    }
-
-    static bool installed(std::initializer_list<const char*> paths) {
-        return std::ranges::all_of(paths, [](auto path) { return ::access(path, X_OK) == 0; });
-    }
-
-    static bool starts_listening(const std::string& port) {
-        for (int tries = 0; tries < 2000; ++tries) {
-            try {
-                connect_to_loopback(static_cast<std::uint16_t>(std::stoi(port)));
-                return true;
-            } catch (const std::system_error&) {
-                std::this_thread::sleep_for(std::chrono::milliseconds{10});
-            }
-        }
-        return false;
-    }
-
     Texts web_server(const std::string& port) const {
         folder.write("site/page", std::string(100'000, 'x'));
         return {nghttpd, "--no-tls", "-a", "127.0.0.1", "-n", "2", "-d", "site", port};
@@ -131,7 +105,7 @@ protected:
     static constexpr const char* h2load = "/usr/bin/h2load";
 };
 
-EVLOOM_BACKEND_SUITE(LibevPrograms, WithDebianPrograms);
+EVLOOM_BACKEND_SUITE(LibevPrograms, WithWebPrograms);
 
 TEST_P(LibevPrograms, NghttpdServesH2load) {
     if (!installed({nghttpd, h2load})) {

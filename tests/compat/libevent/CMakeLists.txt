@@ -44,3 +44,15 @@ add_libevent_scenes(event PARTS core pthreads LABELS threads
   SOURCES event/bases.c event/events.c event/hooks.c event/random.c event/threads.c)
 
 # http/
+
+# util/
+
+# Last, since it looks at all the scenes.
+get_property(scenes GLOBAL PROPERTY LIBEVENT_SCENES)
+list(JOIN scenes "\",\"" quoted_scenes)
+evloom_add_test(libevent_programs_test SOURCES programs_test.cpp LIBRARIES evloom_test_traces)
+add_dependencies(libevent_programs_test evloom_libevent ${scenes})
+target_compile_definitions(libevent_programs_test PRIVATE
+  EVLOOM_SCENES="${quoted_scenes}"
+  EVLOOM_STOCK_HEADERS="${LIBEVENT_INCLUDE_DIR}/event2"
+  EVLOOM_STOCK_LIBRARIES="${STOCK_LIBEVENT_LIBDIR}")
