@@ -1,3 +1,4 @@
+#include "adapters/libevent_events.hpp"
 #include "worker/workloads.hpp"
 
 #include <event2/bufferevent.h>
@@ -95,5 +96,11 @@ struct Libevent {
 } // namespace bench
 
 int main(int argc, char** argv) {
-    bench::serve(argc, argv, bench::run_workload<bench::Libevent>);
+    bench::serve(argc, argv, [](const bench::Job& job) {
+        if (job.workload == "event_operations") {
+            bench::event_operations(job, bench::Libevent::Loop{job.backend}.raw);
+        } else {
+            bench::run_workload<bench::Libevent>(job);
+        }
+    });
 }

@@ -6,7 +6,6 @@
 #include "worker/sockets.hpp"
 
 #include <event2/event.h>
-#include <event2/thread.h>
 
 #include <vector>
 
@@ -41,20 +40,32 @@ inline void event_operations(const Job& job, event_base* base) {
         ev = event_new(base, -1, 0, count, nullptr);
     });
     each("assign", [&](event* ev) { event_assign(ev, base, -1, 0, count, nullptr); });
-    each("active", [](event* ev) { event_active(ev, EV_READ, 0); }, true);
-    each("once", [&](event*) { event_base_once(base, -1, EV_TIMEOUT, count, nullptr, nullptr); }, true);
+    each(
+        "active", [](event* ev) { event_active(ev, EV_READ, 0); }, true);
+    each(
+        "once", [&](event*) { event_base_once(base, -1, EV_TIMEOUT, count, nullptr, nullptr); },
+        true);
 
     const timeval hour{3600, 0};
     const timeval* common = event_base_init_common_timeout(base, &hour);
     each("common", [&](event* ev) { event_add(ev, common); });
-    each("pending", [](event* ev) { require(event_pending(ev, EV_TIMEOUT, nullptr), "it is added"); });
+    each("pending",
+         [](event* ev) { require(event_pending(ev, EV_TIMEOUT, nullptr), "it is added"); });
 
-    const SocketPair pair;
+    const Link pair = socket_pair();
     for (event* ev : events) {
         event_del(ev);
-        event_assign(ev, base, pair.near(), EV_READ, count, nullptr);
+        event_assign(ev, base, pair.near.get(), EV_READ, count, nullptr);
     }
-    each("descriptor", [](event* ev) { require(event_add(ev, nullptr) + event_del(ev) == 0, "it can be watched"); });
+    each("descriptor", [](event* ev) {
+        require(event_add(ev, nullptr) + event_del(ev) == 0, "it can be watched");
+    });
+
+    const auto make_a_base = [] {
+        event_base_free(event_base_new());
+        return 1;
+    };
+    measure(part, make_a_base, "base");
 }
 
 } // namespace bench

@@ -28,6 +28,23 @@ void add_timer_operations(std::vector<Row>& rows, const std::string& label, cons
     rows.push_back({id + "mean", title + "geometric mean", task, "mean", {"libev", 2}});
 }
 
+void add_event_operations(std::vector<Row>& rows) {
+    for (const auto& [metric, title] : {std::pair{"new", "event_new and event_free"},
+                                        {"assign", "event_assign"},
+                                        {"active", "event_active, and the callback"},
+                                        {"once", "event_base_once, and the callback"},
+                                        {"common", "event_add with a common timeout"},
+                                        {"pending", "event_pending"},
+                                        {"descriptor", "event_add and event_del of a socket"},
+                                        {"base", "event_base_new and event_base_free"}}) {
+        rows.push_back({std::string{"event."} + metric,
+                        title,
+                        {"event_operations", 1000},
+                        metric,
+                        {"libevent", 1}});
+    }
+}
+
 } // namespace
 
 std::vector<Contestant> all_contestants() {
@@ -123,6 +140,7 @@ std::vector<Row> all_rows() {
          async_send, "time.allocations", at_most(0), Unit::count},
     });
     // clang-format on
+    add_event_operations(rows);
     return rows;
 }
 
