@@ -1,9 +1,10 @@
-// Gives each input to the parsers of DNS replies, addresses, hosts and resolv.conf.
+// Gives each input to the parsers of DNS replies, addresses, URLs, hosts and resolv.conf.
 
 #include "net/dns/names.hpp"
 #include "net/dns/reply.hpp"
 
 #include <evloom/descriptor.hpp>
+#include <evloom/net/http_url.hpp>
 
 #include <algorithm>
 #include <stdexcept>
@@ -51,6 +52,23 @@ void try_address(std::string_view text) {
     ensure(Address::parse(address.to_string()) == address, "an address reads what it prints");
 }
 
+void check_url(const Result<http::Url>& url) {
+    if (!url) {
+        return;
+    }
+    const auto visible = [](char letter) { return letter > ' ' && letter < '\x7f'; };
+    ensure(url->target.starts_with('/') && std::ranges::all_of(url->to_string(), visible),
+           "a URL fits in a request line");
+    ensure(*http::Url::parse(url->to_string()) == *url, "a URL reads what it prints");
+}
+
+void try_url(std::string_view text) {
+    check_url(http::Url::parse(text));
+    // Few inputs get past the scheme by themselves.
+    check_url(http::Url::parse("http://" + std::string{text}));
+    check_url(http::Url::parse("https://[::1%25a]:8/b/c?d")->resolve(text));
+}
+
 void try_hosts(const std::string& path) {
     const Hosts hosts = Hosts::read(path);
     const Address loopback{"127.0.0.1", 0};
@@ -90,6 +108,7 @@ extern "C" int LLVMFuzzerTestOneInput(const unsigned char* data, std::size_t siz
     evloom::net::try_reply({data, size});
     evloom::net::try_records({data, size});
     evloom::net::try_address(bytes);
+    evloom::net::try_url(bytes);
     evloom::net::try_files(bytes);
     return 0;
 }

@@ -16,11 +16,11 @@ Nginx::Nginx(std::string_view directives) {
         tls_port_ = free_port();
     }
     const std::string file = folder_.write("nginx.conf", configuration(directives));
-    Process& process = process_.emplace(
+    process_ = std::make_unique<Process>(
         Command{.arguments = {NGINX_PROGRAM, "-e", "stderr", "-p", folder_.path(), "-c", file}});
     // It logs its version once the configuration is in force.
-    if (!process.wait_for_output(": nginx/")) {
-        throw std::runtime_error{"nginx did not start: " + process.err()};
+    if (!process_->wait_for_output(": nginx/")) {
+        throw std::runtime_error{"nginx did not start: " + process_->err()};
     }
 }
 

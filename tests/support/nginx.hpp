@@ -4,7 +4,7 @@
 #include "tests/support/temp_folder.hpp"
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -24,6 +24,7 @@ public:
     /// words, if it does not start.
     explicit Nginx(std::string_view directives = {});
 
+    pid_t pid() const noexcept { return process_->pid(); }
     std::uint16_t port() const noexcept { return port_; }
     std::uint16_t tls_port() const noexcept { return tls_port_; }
     std::string socket_path() const { return folder_ / "socket"; }
@@ -46,7 +47,7 @@ private:
     TempFolder folder_;
     std::uint16_t port_ = 0;
     std::uint16_t tls_port_ = 0;
-    std::optional<Process> process_;
+    std::unique_ptr<Process> process_;
 };
 
 } // namespace evloom::test

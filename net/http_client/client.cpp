@@ -1,0 +1,132 @@
+#include "net/http_client/exchange.hpp"
+
+namespace evloom::net::http {
+
+Call& Call::operator=(Call&& other) noexcept {
+    Call former{std::move(other)};
+    exchange_.swap(former.exchange_);
+    return *this;
+}
+
+Call::~Call() {
+    if (pending()) {
+        const std::shared_ptr<calling::Exchange> exchange = std::move(exchange_);
+        exchange->abandon();
+    }
+}
+
+bool Call::pending() const noexcept {
+    return exchange_ && exchange_->pending();
+}
+
+void Call::cancel() noexcept {
+    if (pending()) {
+        exchange_->cancel();
+    }
+}
+
+// The former handler may own the call, so it is swapped out and goes last.
+
+void Call::on_head(Handler<const ReplyHead&> handler) noexcept {
+    if (pending()) {
+        std::swap(exchange_->handlers.head, handler);
+    }
+}
+
+void Call::on_data(Handler<Buffer&> handler) noexcept {
+    if (pending()) {
+        std::swap(exchange_->handlers.data, handler);
+    }
+}
+
+void Call::on_drain(Handler<> handler) noexcept {
+    if (pending()) {
+        std::swap(exchange_->handlers.drain, handler);
+    }
+}
+
+void Call::pause_reading() noexcept {
+    if (pending()) {
+        exchange_->pause_reading(true);
+    }
+}
+
+void Call::resume_reading() noexcept {
+    if (pending()) {
+        exchange_->pause_reading(false);
+    }
+}
+
+bool Call::write(std::string_view bytes) {
+    Buffer copy{bytes};
+    return write(copy);
+}
+
+bool Call::write(Buffer& from) {
+    if (!pending()) {
+        from.clear();
+        return false;
+    }
+    return exchange_->write(from);
+}
+
+void Call::end(Headers trailers) noexcept {
+    if (pending()) {
+        exchange_->end(std::move(trailers));
+    }
+}
+
+bool Call::writable() const noexcept {
+    return pending() && exchange_->writable();
+}
+
+Client::Client(Loop& loop, ClientOptions options)
+    : pool_{std::make_shared<calling::Pool>(loop, std::move(options))} {}
+
+Client& Client::operator=(Client&& other) noexcept {
+    Client former{std::move(other)};
+    pool_.swap(former.pool_);
+    return *this;
+}
+
+Client::~Client() {
+    if (pool_) {
+        pool_->shut_down();
+    }
+}
+
+Call Client::send(ClientRequest request, Handler<Result<ClientReply>> done) {
+    return start(pool_, std::move(request), std::move(done));
+}
+
+Client::Fetch Client::send(ClientRequest request) {
+    if (request.streamed) {
+        throw std::invalid_argument{"evloom: a task streams a request with a Transfer"};
+    }
+    return {pool_, std::move(request)};
+}
+
+std::size_t Client::idle_connections() const noexcept {
+    return pool_->idle_count();
+}
+
+void Client::close_idle_connections() noexcept {
+    pool_->close_idle();
+}
+
+Call Client::start(const std::shared_ptr<calling::Pool>& pool, ClientRequest&& request,
+                   Handler<Result<ClientReply>> done) {
+    auto exchange = std::make_shared<calling::Exchange>(pool, std::move(request));
+    exchange->handlers.done = std::move(done);
+    exchange->start(exchange);
+    return Call{std::move(exchange)};
+}
+
+void Client::Fetch::await_suspend(Continuation task) {
+    call_ = start(pool_, std::move(request_), [this, task](Result<ClientReply>&& result) {
+        result_ = std::move(result);
+        task.resume();
+    });
+}
+
+} // namespace evloom::net::http

@@ -1,0 +1,154 @@
+#include "net/http_client/pool.hpp"
+
+#include "core/native/native_engine.hpp"
+#include "net/http/syntax.hpp"
+
+namespace evloom::net::http::calling {
+namespace {
+
+ClientOptions checked(ClientOptions options) {
+    if (options.connections_per_origin == 0) {
+        throw std::invalid_argument{"evloom: connections_per_origin must be at least 1"};
+    }
+    if (!wire::fits_in_line(options.user_agent)) {
+        throw std::invalid_argument{"evloom: the user agent holds CR, LF or NUL"};
+    }
+    return options;
+}
+
+} // namespace
+
+Pool::Pool(Loop& loop, ClientOptions options)
+    : options_{checked(std::move(options))}, resolver_{loop, options_.resolver},
+      chores_{loop,
+              [this](Events events) { has(events, Events::cleanup) ? close_idle() : tidy(); }},
+      expiry_{loop, [this] { tidy(); }} {
+    chores_.set_priority(Watcher::lowest_priority);
+    chores_.start();
+    expiry_.set_keeps_loop_alive(false);
+}
+
+// The Loop object may have moved since the constructor saw it.
+Loop& Pool::loop() const {
+    return core::Access::engine(chores_).owner();
+}
+
+void Pool::enrol(Caller& caller) noexcept {
+    callers_.push_back(caller);
+    if (shut_down_) {
+        caller.cancel();
+    }
+}
+
+void Pool::shut_down() noexcept {
+    shut_down_ = true;
+    for (Caller& caller : callers_) {
+        caller.cancel();
+    }
+    close_idle();
+}
+
+std::shared_ptr<Origin> Pool::origin_of(const Url& url, const Address& via) {
+    Endpoint endpoint{url.port, url.secure, url.host,
+                      via.family() == Address::Family::none ? std::string{} : via.to_string()};
+    if (const auto found = origins_.find(endpoint); found != origins_.end()) {
+        return found->shared_from_this();
+    }
+    auto origin = std::make_shared<Origin>();
+    origin->endpoint = std::move(endpoint);
+    origin->via = via;
+    origin->authority = url.authority();
+    origins_.insert(*origin);
+    return origin;
+}
+
+std::unique_ptr<Link> Pool::take(Origin& origin, bool replayable, bool fresh) {
+    while (!origin.idle.empty()) {
+        std::unique_ptr<Link> link = remove(origin.idle.back());
+        if (!fresh && fit(*link, replayable)) {
+            link->asleep_since.reset();
+            return link;
+        }
+    }
+    return origin.links < options_.connections_per_origin ? open(origin) : nullptr;
+}
+
+bool Pool::fit(Link& link, bool replayable) const {
+    if (link.inherited() || !link.reusable()) {
+        return false;
+    }
+    if (!link.asleep_since) {
+        return replayable || link.quiet();
+    }
+    // The loop may not have run for long, and then the expiry has had no chance.
+    loop().update_now();
+    const Duration limit = options_.idle_timeout.value();
+    return (limit <= Duration::zero() || loop().now() - *link.asleep_since < limit) && link.quiet();
+}
+
+std::unique_ptr<Link> Pool::open(Origin& origin) {
+    const Endpoint& to = origin.endpoint;
+    const std::optional<Address> address =
+        to.via.empty() ? Address::numeric(to.host, to.port) : origin.via;
+    std::unique_ptr<Transport> transport =
+        address ? connect(loop(), *address, options_.connect)
+                : connect(loop(), resolver_, to.host, to.port, options_.connect);
+    if (to.secure) {
+        // Only now, since reading the system's certificates takes long.
+        const TlsClient& tls = options_.tls ? *options_.tls : options_.tls.emplace();
+        const std::string without_zone = to.host.substr(0, to.host.find('%'));
+        transport = tls.connect(loop(), std::move(transport), without_zone);
+    }
+    // The calls limit both bodies themselves.
+    Stream stream{loop(),
+                  std::move(transport),
+                  {.output_limit = Buffer::npos, .connect_timeout = options_.connect_timeout}};
+    return std::make_unique<Link>(origin.shared_from_this(), std::move(stream),
+                                  Limits{options_.limits.head, Limits::unlimited});
+}
+
+void Pool::give_back(std::unique_ptr<Link> link) noexcept {
+    if (!link->reusable()) {
+        return;
+    }
+    link->reused = true;
+    link->set_owner(*this);
+    link->origin().idle.push_back(*link);
+    link->origin().wake_first();
+    idle_.push_back(*link.release());
+    if (++idle_count_ > options_.idle_connections) {
+        close(idle_.front());
+    }
+    if (!chores_.pending() && chores_.active()) {
+        chores_.feed();
+    }
+}
+
+void Pool::close_idle() noexcept {
+    while (!idle_.empty()) {
+        close(idle_.front());
+    }
+    expiry_.stop();
+}
+
+std::unique_ptr<Link> Pool::remove(Link& link) noexcept {
+    link.Place<InOrigin>::unlink();
+    link.Place<InPool>::unlink();
+    --idle_count_;
+    return std::unique_ptr<Link>{&link};
+}
+
+void Pool::tidy() {
+    const TimePoint now = loop().now();
+    for (auto link = idle_.rbegin(); link != idle_.rend() && !link->asleep_since; ++link) {
+        link->asleep_since = now;
+        link->stream().pause_reading();
+    }
+    const Duration limit = options_.idle_timeout.value();
+    while (limit > Duration::zero() && !idle_.empty() && !expiry_.active()) {
+        const Duration age = now - idle_.front().asleep_since.value_or(now);
+        age >= limit ? close(idle_.front()) : expiry_.postpone(limit - age);
+    }
+}
+
+} // namespace evloom::net::http::calling

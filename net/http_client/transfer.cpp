@@ -1,0 +1,142 @@
+#include <evloom/net/http_client.hpp>
+
+namespace evloom::net::http {
+
+/// Shared with the tasks below, which may outlast the Transfer.
+struct Transfer::State {
+    static constexpr std::size_t read_ahead = 256 * 1024;
+
+    /// Waits for the call's next event.
+    struct News : std::suspend_always {
+        explicit News(State& given) noexcept : state{given} {}
+        void await_suspend(Continuation task) noexcept { state.waiters.push(waiter, task); }
+
+        State& state;
+        coro::Waiter waiter;
+    };
+
+    void finish(std::error_code cause) noexcept {
+        end = end ? end : cause;
+        waiters.resume_all_later();
+    }
+
+    static Task<Result<>> write(std::shared_ptr<State> state, std::string_view bytes,
+                                Buffer* from) {
+        Call& call = state->call;
+        state->congested = !(from != nullptr ? call.write(*from) : call.write(bytes));
+        while (state->congested && call.writable()) {
+            co_await News{*state};
+        }
+        if (!state->congested) {
+            co_return Result<>{};
+        }
+        // A failure takes an iteration to arrive.
+        while (!state->end && !state->reply_head && !state->body_ended) {
+            co_await News{*state};
+        }
+        const bool failed = state->end && state->end != net::Error::end_of_data;
+        co_return failed ? state->end : std::make_error_code(std::errc::broken_pipe);
+    }
+
+    static Task<Result<ReplyHead>> head(std::shared_ptr<State> state) {
+        while (!state->reply_head && !state->end) {
+            co_await News{*state};
+        }
+        if (const std::optional<ReplyHead>& arrived = state->reply_head) {
+            co_return *arrived;
+        }
+        co_return state->end;
+    }
+
+    static Task<Result<std::size_t>> read(std::shared_ptr<State> state, Buffer& into,
+                                          std::size_t most) {
+        while (state->received.empty() && !state->end) {
+            co_await News{*state};
+        }
+        if (state->received.empty()) {
+            co_return state->end;
+        }
+        const std::size_t count = into.splice(state->received, most);
+        if (state->received.size() < read_ahead) {
+            state->call.resume_reading();
+        }
+        co_return count;
+    }
+
+    Call call;
+    coro::WaitQueue waiters;
+    std::optional<ReplyHead> reply_head;
+    Buffer received;
+    Headers trailers;
+    /// Why nothing more will be received.
+    std::error_code end;
+    bool congested = false;
+    bool body_ended = false;
+};
+
+Transfer::Transfer(Client& client, ClientRequest request) : state_{std::make_shared<State>()} {
+    State& state = *state_;
+    state.body_ended = !request.streamed;
+    state.call = client.send(std::move(request), [&state](Result<ClientReply>&& reply) {
+        if (reply) {
+            state.trailers = std::move(reply->trailers);
+        }
+        state.finish(reply ? net::Error::end_of_data : reply.error());
+    });
+    state.call.on_head([&state](const ReplyHead& head) {
+        state.reply_head = head;
+        state.waiters.resume_all_later();
+    });
+    state.call.on_data([&state](Buffer& data) {
+        state.received.splice(data);
+        if (state.received.size() >= State::read_ahead) {
+            state.call.pause_reading();
+        }
+        state.waiters.resume_all_later();
+    });
+    state.call.on_drain([&state] {
+        state.congested = false;
+        state.waiters.resume_all_later();
+    });
+}
+
+Transfer& Transfer::operator=(Transfer&& other) noexcept {
+    Transfer former{std::move(other)};
+    state_.swap(former.state_);
+    return *this;
+}
+
+Transfer::~Transfer() {
+    if (state_) {
+        state_->call = {};
+        state_->finish(std::make_error_code(std::errc::operation_canceled));
+    }
+}
+
+Task<Result<>> Transfer::write(std::string_view bytes) {
+    return State::write(state_, bytes, nullptr);
+}
+
+Task<Result<>> Transfer::write(Buffer& from) {
+    return State::write(state_, {}, &from);
+}
+
+void Transfer::end(Headers trailers) noexcept {
+    state_->body_ended = true;
+    state_->call.end(std::move(trailers));
+    state_->waiters.resume_all_later();
+}
+
+Task<Result<ReplyHead>> Transfer::head() {
+    return State::head(state_);
+}
+
+Task<Result<std::size_t>> Transfer::read(Buffer& into, std::size_t most) {
+    return State::read(state_, into, most);
+}
+
+const Headers& Transfer::trailers() const noexcept {
+    return state_->trailers;
+}
+
+} // namespace evloom::net::http
