@@ -1,6 +1,9 @@
 evloom_add_test(http_client_test
-  SOURCES bad_server_test.cpp lifetime_test.cpp nginx_test.cpp url_test.cpp
+  SOURCES bad_server_test.cpp lifetime_test.cpp native_server_test.cpp nginx_test.cpp url_test.cpp
   LIBRARIES evloom::http_client LABELS net)
+if(EVLOOM_SANITIZE)
+  target_compile_definitions(http_client_test PRIVATE SANITIZED)
+endif()
 if(EVLOOM_EXAMPLES)
   target_compile_definitions(http_client_test PRIVATE
     FETCH_EXAMPLE="$<TARGET_FILE:example_http_fetch>")
