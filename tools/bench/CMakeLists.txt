@@ -9,14 +9,15 @@ endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-add_executable(evbench driver/main.cpp driver/catalogue.cpp driver/results.cpp driver/table.cpp)
+add_executable(evbench driver/main.cpp driver/catalogue.cpp driver/http_rows.cpp
+                       driver/results.cpp driver/table.cpp)
 target_include_directories(evbench PRIVATE .)
 target_link_libraries(evbench PRIVATE Boost::program_options)
 target_compile_definitions(evbench PRIVATE
   EVBENCH_DROP_INS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/evloom/compat")
 
 add_library(evbench_harness OBJECT
-  worker/clock.cpp worker/harness.cpp worker/memory.cpp worker/sockets.cpp)
+  worker/clock.cpp worker/harness.cpp worker/http_peers.cpp worker/memory.cpp worker/sockets.cpp)
 target_include_directories(evbench_harness PUBLIC .)
 target_link_libraries(evbench_harness PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # A sanitizer brings its own malloc, so allocations are not counted there.
@@ -56,5 +57,21 @@ evbench_add_worker(asio Boost::headers)
 evbench_add_peer(libev ev.h ev)
 evbench_add_peer(libevent event2/event.h event_core)
 evbench_add_peer(libuv uv.h uv)
+
+# The HTTP rows have workers of their own, so that the others load neither OpenSSL nor evhttp.
+if(TARGET evloom::http_client)
+  evbench_add_worker(evloom_http evloom::http_client)
+  evbench_add_worker(coroutines_http evloom::http_client)
+endif()
+evbench_add_peer(libevent_http event2/http.h event_extra)
+if(TARGET evbench_libevent_http)
+  target_link_libraries(evbench_libevent_http PRIVATE ${EVBENCH_libevent_LIBRARY})
+endif()
+find_program(NGINX_PROGRAM nginx PATHS /usr/sbin /usr/local/sbin)
+if(NGINX_PROGRAM)
+  evbench_add_worker(nginx_http evloom_test_support)
+else()
+  message(STATUS "evbench leaves out nginx, which was not found")
+endif()
 
 add_test(NAME evbench.smoke COMMAND evbench --smoke)

@@ -1,5 +1,8 @@
 #include "driver/catalogue.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 namespace bench {
 namespace {
 
@@ -57,6 +60,7 @@ std::vector<Contestant> all_contestants() {
         {"libevent-drop-in", "libevent", true, "libevent_core-2.1.so.7"},
         {"libuv", "libuv"},
         {"asio", "asio"},
+        {"nginx", "nginx"},
         {floor_name, "epoll"},
     };
 }
@@ -141,6 +145,7 @@ std::vector<Row> all_rows() {
     });
     // clang-format on
     add_event_operations(rows);
+    std::ranges::move(http_rows(), std::back_inserter(rows));
     return rows;
 }
 
@@ -149,7 +154,8 @@ Goal goal_for(const Row& row, const Contestant& contestant) {
     if (goal.rival == contestant.name) {
         return {};
     }
-    if (!contestant.drop_in.empty() && !goal.rival.empty() && goal.rival != floor_name) {
+    if (!contestant.drop_in.empty() && !goal.rival.empty() && goal.rival != floor_name &&
+        goal.rival != "nginx") {
         goal.rival = contestant.worker;
         if (contestant.worker == "libevent") {
             goal.factor = goal.libevent_factor.value_or(goal.factor);

@@ -25,6 +25,8 @@ struct Task {
     std::string backend = "epoll";
     /// Takes seconds, and so gets fewer rounds.
     bool slow = false;
+    /// If set, the workers are evbench_`worker`_`suite`, which link further libraries.
+    std::string suite{};
 
     bool operator==(const Task&) const = default;
 };
@@ -32,7 +34,7 @@ struct Task {
 /// In every row less is better.
 struct Goal {
     /// The contestant to compare with. A drop-in is compared with its original instead, unless this
-    /// is the floor.
+    /// is the floor or nginx.
     std::string rival{};
     /// The least that the rival's figure divided by ours may be. Zero only reports the ratio.
     double factor = 0;
@@ -44,7 +46,8 @@ struct Goal {
     std::optional<double> limit{};
 };
 
-enum class Unit { nanoseconds, bytes, count };
+/// A rate is measured in nanoseconds, and shown as operations in a second.
+enum class Unit { nanoseconds, rate, bytes, count };
 
 struct Row {
     std::string id;
@@ -57,6 +60,8 @@ struct Row {
 
 std::vector<Contestant> all_contestants();
 std::vector<Row> all_rows();
+/// Part of those.
+std::vector<Row> http_rows();
 
 /// The row's goal as it applies to one of our contestants.
 Goal goal_for(const Row& row, const Contestant& contestant);

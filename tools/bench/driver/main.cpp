@@ -40,7 +40,7 @@ void narrow(std::vector<Item>& items, std::string Item::*name, const Names& want
 
 void print_catalogue(const std::vector<Row>& rows, const std::vector<Contestant>& contestants) {
     for (const Row& row : rows) {
-        std::cout << std::left << std::setw(22) << row.id << row.title << '\n';
+        std::cout << std::left << std::setw(26) << row.id << row.title << '\n';
     }
     std::cout << "\ncontestants:";
     for (const Contestant& contestant : contestants) {
@@ -91,8 +91,11 @@ void run(int argc, char** argv) {
 
     std::vector<Row> rows = all_rows();
     std::vector<Contestant> contestants = all_contestants();
-    std::erase_if(contestants, [&](const Contestant& one) { return !is_built(one, settings); });
     narrow(rows, &Row::id, wanted_rows);
+    std::erase_if(contestants, [&](const Contestant& one) {
+        return std::ranges::none_of(rows,
+                                    [&](auto& row) { return is_built(row.task, one, settings); });
+    });
     narrow(contestants, &Contestant::name, wanted_contestants);
     if (contestants.empty()) {
         throw std::runtime_error{"there is no worker in " + settings.workers};

@@ -20,8 +20,9 @@ namespace {
 
 constexpr std::size_t smoke_size = 100;
 
-std::string worker_path(const Contestant& contestant, const Settings& settings) {
-    return settings.workers + "/evbench_" + contestant.worker;
+std::string worker_path(const Task& task, const Contestant& contestant, const Settings& settings) {
+    return settings.workers + "/evbench_" + contestant.worker + (task.suite.empty() ? "" : "_") +
+           task.suite;
 }
 
 struct Outcome {
@@ -33,7 +34,7 @@ Outcome run_worker(const Task& task, const Contestant& contestant, const Setting
     const std::size_t size =
         settings.milliseconds == 0 ? std::min(task.size, smoke_size) : task.size;
     // Paths travel in the environment, so that the shell never parses them.
-    setenv("EVBENCH_WORKER", worker_path(contestant, settings).c_str(), 1);
+    setenv("EVBENCH_WORKER", worker_path(task, contestant, settings).c_str(), 1);
     setenv("EVBENCH_DROP_INS", settings.drop_ins.c_str(), 1);
     setenv("EVLOOM_BACKEND", task.backend.c_str(), 1);
     std::ostringstream command;
@@ -63,10 +64,13 @@ bool is_rival(const Row& row, const Contestant& candidate, const std::vector<Con
 
 } // namespace
 
-bool is_built(const Contestant& contestant, const Settings& settings) {
-    const std::string library = settings.drop_ins + "/" + contestant.drop_in;
-    return access(worker_path(contestant, settings).c_str(), X_OK) == 0 &&
-           (contestant.drop_in.empty() || access(library.c_str(), R_OK) == 0);
+bool is_built(const Task& task, const Contestant& contestant, const Settings& settings) {
+    // Without its own evhttp, the drop-in would be measured under the original's.
+    const std::string library =
+        task.suite == "http" ? "libevent_extra-2.1.so.7" : contestant.drop_in;
+    return access(worker_path(task, contestant, settings).c_str(), X_OK) == 0 &&
+           (contestant.drop_in.empty() ||
+            access((settings.drop_ins + "/" + library).c_str(), R_OK) == 0);
 }
 
 Results::Results(const std::vector<Row>& rows, const std::vector<Contestant>& contestants,
@@ -79,6 +83,9 @@ Results::Results(const std::vector<Row>& rows, const std::vector<Contestant>& co
             }
         }
     }
+    std::erase_if(entries_, [&](const Entry& entry) {
+        return !is_built(entry.task, entry.contestant, settings);
+    });
     std::mt19937 random{1};
     for (int round = 0; round < settings.rounds; ++round) {
         std::cerr << "round " << round + 1 << " of " << settings.rounds << '\n';

@@ -17,8 +17,8 @@ struct Settings {
     std::string drop_ins;
 };
 
-/// Whether the contestant's worker, and its drop-in if it is one, were built.
-bool is_built(const Contestant& contestant, const Settings& settings);
+/// Whether the contestant's worker for a task, and its drop-in if it is one, were built.
+bool is_built(const Task& task, const Contestant& contestant, const Settings& settings);
 
 /// The figures of every contestant in every row.
 class Results {

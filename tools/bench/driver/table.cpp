@@ -23,6 +23,9 @@ std::string three_digits(double value) {
 }
 
 std::string with_unit(double value, Unit unit) {
+    if (unit == Unit::rate) {
+        return three_digits(1e6 / value) + "k/s";
+    }
     if (unit != Unit::nanoseconds) {
         return three_digits(value) + (unit == Unit::bytes ? " B" : "");
     }

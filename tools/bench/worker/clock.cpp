@@ -4,6 +4,7 @@
 #include <sys/time.h>
 
 #include <ctime>
+#include <system_error>
 
 namespace bench {
 namespace {
@@ -42,8 +43,12 @@ Nanos real_time() {
     return real_reading(CLOCK_MONOTONIC);
 }
 
-Nanos cpu_time() {
-    return real_reading(CLOCK_THREAD_CPUTIME_ID);
+Nanos cpu_time(pid_t process) {
+    clockid_t clock = CLOCK_THREAD_CPUTIME_ID;
+    if (const int error = process == 0 ? 0 : clock_getcpuclockid(process, &clock)) {
+        throw std::system_error{error, std::generic_category(), "clock_getcpuclockid"};
+    }
+    return real_reading(clock);
 }
 
 } // namespace bench

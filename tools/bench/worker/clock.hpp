@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 
 // The worker defines clock_gettime and gettimeofday, so every library can be put on one virtual
@@ -16,7 +18,7 @@ void advance_clock(Nanos step);
 
 /// The true monotonic time, frozen clock or not.
 Nanos real_time();
-/// The processor time of this thread, the kernel's share included.
-Nanos cpu_time();
+/// The processor time of this thread, or else of a process, the kernel's share included.
+Nanos cpu_time(pid_t process = 0);
 
 } // namespace bench

@@ -82,6 +82,42 @@ void measure(const Job& job, Work work, const std::string& metric = "time") {
     meter.report(metric);
 }
 
+/// Adds up the processor time and the allocations of a library's turns, where it takes turns with
+/// its peers.
+class CpuMeter {
+public:
+    /// For this thread, or else for another process, whose allocations are not seen.
+    explicit CpuMeter(pid_t process = 0) : process_{process} {}
+
+    template <typename Work>
+    void time(Work work) {
+        const std::size_t allocations_before = allocation_count();
+        const Nanos began = cpu_time(process_);
+        work();
+        spent_ += cpu_time(process_) - began;
+        allocations_ += allocation_count() - allocations_before;
+    }
+
+    /// Warms up, then reports what time() is given during `round`, which returns how many
+    /// operations there were.
+    template <typename Round>
+    void measure(const Job& job, Round round) {
+        repeat_for(job.budget / 4, round);
+        *this = CpuMeter{process_};
+        double operations = 0;
+        repeat_for(job.budget, [&] { operations += static_cast<double>(round()); });
+        report("time", static_cast<double>(spent_.count()) / operations);
+        if (counts_allocations() && process_ == 0) {
+            report("time.allocations", static_cast<double>(allocations_) / operations);
+        }
+    }
+
+private:
+    pid_t process_;
+    Nanos spent_{};
+    std::size_t allocations_ = 0;
+};
+
 /// A callback in the form that every library can store: one pointer, and a function known at
 /// compile time.
 template <auto method, typename Object>

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -32,6 +33,21 @@ void set_option(int fd, int level, int option, int value) {
     checked(setsockopt(fd, level, option, &value, sizeof value), "setsockopt");
 }
 
+Descriptor prepared(Descriptor socket) {
+    checked(fcntl(socket.get(), F_SETFL, O_NONBLOCK), "fcntl");
+    set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    return socket;
+}
+
+/// A new socket on which bind() or connect() has been called.
+Descriptor socket_at(std::uint16_t port, int (*attach)(int, const sockaddr*, socklen_t),
+                     const char* call) {
+    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    Descriptor made{socket(AF_INET, SOCK_STREAM, 0), "socket"};
+    checked(attach(made.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), call);
+    return made;
+}
+
 } // namespace
 
 Descriptor::Descriptor(int fd, const char* call) : fd_{checked(fd, call)} {}
@@ -49,28 +65,47 @@ Link socket_pair() {
 }
 
 Link tcp_pair() {
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    auto* name = reinterpret_cast<sockaddr*>(&address);
-    socklen_t size = sizeof address;
-    const Descriptor listener{socket(AF_INET, SOCK_STREAM, 0), "socket"};
-    checked(bind(listener.get(), name, size), "bind");
-    checked(listen(listener.get(), 1), "listen");
-    checked(getsockname(listener.get(), name, &size), "getsockname");
+    const Descriptor listener = tcp_listener();
+    Descriptor far = tcp_connection(port_of(listener));
+    return {tcp_accept(listener), std::move(far)};
+}
 
-    Link link;
-    link.far = {socket(AF_INET, SOCK_STREAM, 0), "socket"};
-    checked(connect(link.far.get(), name, size), "connect");
-    link.near = {accept(listener.get(), nullptr, nullptr), "accept"};
-    for (const int fd : {link.near.get(), link.far.get()}) {
-        checked(fcntl(fd, F_SETFL, O_NONBLOCK), "fcntl");
-        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    }
-    return link;
+// The sockets that a library accepts from it inherit TCP_NODELAY.
+Descriptor tcp_listener() {
+    Descriptor listener = prepared(socket_at(0, bind, "bind"));
+    checked(listen(listener.get(), SOMAXCONN), "listen");
+    return listener;
+}
+
+Descriptor tcp_connection(std::uint16_t port) {
+    return prepared(socket_at(port, connect, "connect"));
+}
+
+Descriptor tcp_accept(const Descriptor& listener) {
+    pollfd waiting{listener.get(), POLLIN};
+    checked(poll(&waiting, 1, -1), "poll");
+    return prepared({accept(listener.get(), nullptr, nullptr), "accept"});
+}
+
+std::uint16_t port_of(const Descriptor& listener) {
+    sockaddr_in address{};
+    socklen_t size = sizeof address;
+    checked(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size),
+            "getsockname");
+    return ntohs(address.sin_port);
+}
+
+void send_text(int fd, std::string_view text) {
+    const auto sent = checked(send(fd, text.data(), text.size(), MSG_NOSIGNAL), "send");
+    require(static_cast<std::size_t>(sent) == text.size(), "a message is sent whole");
+}
+
+void receive_text(int fd, std::string& into) {
+    into.append(scratch.data(), checked(recv(fd, scratch.data(), scratch.size(), 0), "recv"));
 }
 
 void send_bytes(int fd, std::size_t size) {
-    const auto sent = checked(send(fd, scratch.data(), size, MSG_NOSIGNAL), "send");
-    require(static_cast<std::size_t>(sent) == size, "a message is sent whole");
+    send_text(fd, {scratch.data(), size});
 }
 
 void receive_bytes(int fd, std::size_t size) {

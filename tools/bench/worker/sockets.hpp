@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
 #include <utility>
 
 namespace bench {
@@ -34,10 +37,18 @@ struct Link {
 Link socket_pair();
 /// Over the loopback interface, without Nagle's algorithm.
 Link tcp_pair();
+/// Its parts. All three are non-blocking.
+Descriptor tcp_listener();
+Descriptor tcp_connection(std::uint16_t port);
+Descriptor tcp_accept(const Descriptor& listener);
+std::uint16_t port_of(const Descriptor& listener);
 
 /// These move exactly `size` bytes, at most 16 KiB, with one system call, or throw.
 void send_bytes(int fd, std::size_t size);
 void receive_bytes(int fd, std::size_t size);
+/// The same with text. What waits is appended, up to 16 KiB.
+void send_text(int fd, std::string_view text);
+void receive_text(int fd, std::string& into);
 
 /// How many bytes wait to be received.
 std::size_t unread_bytes(int fd);

@@ -34,32 +34,23 @@ public:
         loop_.run_nowait();
     }
 
-    /// Returns the processor time that the loop took.
-    Nanos exchange(std::size_t size) { return exchange(size, 0, links_.size()); }
-
-    Nanos exchange(std::size_t size, std::size_t first, std::size_t last) {
+    void exchange(std::size_t size, std::size_t first, std::size_t last) {
         for (std::size_t index = first; index < last; ++index) {
             send_bytes(links_[index].far.get(), size);
         }
-        Nanos spent{};
         for (std::size_t index = first; index < last; ++index) {
             while (unread_bytes(links_[index].far.get()) < size) {
-                const std::size_t allocations_before = allocation_count();
-                const Nanos began = cpu_time();
-                loop_.run_nowait();
-                spent += cpu_time() - began;
-                allocations += allocation_count() - allocations_before;
+                meter.time([&] { loop_.run_nowait(); });
             }
         }
         for (std::size_t index = first; index < last; ++index) {
             receive_bytes(links_[index].far.get(), size);
         }
-        return spent;
     }
 
     void settle() { loop_.run_nowait(); }
 
-    std::size_t allocations = 0;
+    CpuMeter meter;
 
 private:
     typename Library::Loop loop_;
@@ -72,18 +63,10 @@ template <typename Library, std::size_t message_size>
 void stream_echo(const Job& job) {
     EchoServers<Library> servers{job};
     servers.start();
-    repeat_for(job.budget / 4, [&] { servers.exchange(message_size); });
-    servers.allocations = 0;
-    Nanos spent{};
-    double requests = 0;
-    repeat_for(job.budget, [&] {
-        spent += servers.exchange(message_size);
-        requests += static_cast<double>(job.size);
+    servers.meter.measure(job, [&] {
+        servers.exchange(message_size, 0, job.size);
+        return job.size;
     });
-    report("time", static_cast<double>(spent.count()) / requests);
-    if (counts_allocations()) {
-        report("time.allocations", static_cast<double>(servers.allocations) / requests);
-    }
 }
 
 /// All that a connection costs in user space once it has echoed 16 KiB and fallen idle.
