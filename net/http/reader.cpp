@@ -79,7 +79,8 @@ Step Reader::read_data(Buffer& body) {
     const auto count = static_cast<std::size_t>(
         std::min<std::uint64_t>(counted ? remaining_ : allowed, input_.size()));
     received_ += count;
-    if (counted && (remaining_ -= count) == 0) {
+    remaining_ -= counted ? count : 0;
+    if (counted && remaining_ == 0) {
         state_ = framing_ == Framing::chunked ? State::chunk_end : State::ending;
     }
     body.splice(input_, count);

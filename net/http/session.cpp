@@ -138,7 +138,14 @@ bool Session::step() {
     if (phase_ != Phase::serving || !may_read()) {
         return false;
     }
-    return advance();
+    try {
+        return advance();
+    } catch (const std::bad_alloc&) {
+        if (phase_ != Phase::dropped) {
+            cut(std::make_error_code(std::errc::not_enough_memory));
+        }
+        return true;
+    }
 }
 
 // Makes one call that is owed to the open exchange, if there is any.
@@ -190,14 +197,7 @@ bool Session::may_read() const noexcept {
 }
 
 bool Session::advance() {
-    wire::Step found = wire::Step::wait;
-    try {
-        found = machine_.next(record_->body);
-    } catch (const std::bad_alloc&) {
-        cut(std::make_error_code(std::errc::not_enough_memory));
-        return true;
-    }
-    switch (found) {
+    switch (machine_.next(record_->body)) {
     case wire::Step::head:
         open_exchange();
         return true;
@@ -351,7 +351,7 @@ void Session::watch() {
     }
 }
 
-Delay Session::timeout_for(Awaited awaited) const noexcept {
+Delay Session::timeout_for(Awaited awaited) const {
     switch (awaited) {
     case Awaited::request:
         return stopping_ ? first_request_grace : engine_->options.idle_timeout;

@@ -75,7 +75,7 @@ private:
 
     Awaited what_is_awaited() const noexcept;
     void watch();
-    Delay timeout_for(Awaited awaited) const noexcept;
+    Delay timeout_for(Awaited awaited) const;
     void on_timer();
 
     /// A reply is under way that only the end of the connection delimits.

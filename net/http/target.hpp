@@ -9,7 +9,8 @@ namespace evloom::net::http::serving {
 /// The target of a request, taken apart. It is used again and again, to keep its memory.
 class Target {
 public:
-    /// Returns whether it is well formed. The text must outlast the views below.
+    /// Returns whether it is well formed. The text is a Head's, and so has no control characters.
+    /// It must outlast the views below.
     bool parse(std::string_view method, std::string_view text);
 
     /// Empty unless the target is a URL, or that of CONNECT.

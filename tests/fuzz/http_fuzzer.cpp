@@ -36,7 +36,7 @@ void try_machine(std::string_view bytes, unsigned choice) {
 
 void try_target(std::string_view text) {
     serving::Target target;
-    if (target.parse("GET", text)) {
+    if (wire::fits_in_line(text) && target.parse("GET", text)) {
         std::string joined;
         for (const std::string_view segment : target.segments()) {
             joined.append("/").append(segment);

@@ -332,7 +332,7 @@ TEST_F(HttpServer, MayBeDestroyedInAnyHandlerOrLoseItsLoop) {
     for (const std::string_view victim : {"server", "loop"}) {
         const auto destroy = [&] { victim == "server" ? server.reset() : loop.reset(); };
         for (const char* path : {"/route", "/task", "/data", "/close", "/error"}) {
-            loop = std::make_unique<Loop>(open_loop());
+            loop = std::make_unique<Loop>(open_loop({}, {.clock = &clock}));
             start({});
             const auto handler = [&, captured](const Exchange& exchange) {
                 if (exchange.path() == "/error") {
@@ -355,7 +355,9 @@ TEST_F(HttpServer, MayBeDestroyedInAnyHandlerOrLoseItsLoop) {
             });
             server->on_error([&](const Exchange&, const std::exception_ptr&) { destroy(); });
             client(ask("GET /hold"));
-            client(ask(std::string{"POST "} + path, "Content-Length: 1\r\n") + 'a' + ask("GET /"));
+            Peer& peer = client();
+            server->shutdown(1h);
+            say(peer, ask(std::string{"POST "} + path, "Content-Length: 1\r\n") + 'a');
             EXPECT_TRUE(held.closed() && !held.write("a")) << victim << path;
             server.reset();
             EXPECT_EQ(captured.use_count(), 2) << "only `handler` has a copy: " << victim << path;
