@@ -99,10 +99,13 @@ std::unique_ptr<Link> Pool::open(Origin& origin) {
         const std::string without_zone = to.host.substr(0, to.host.find('%'));
         transport = tls.connect(loop(), std::move(transport), without_zone);
     }
-    // The calls limit both bodies themselves.
+    // The calls limit both bodies themselves. A stream that counts as congested may stop reading,
+    // and a server that answers while it reads would then wait for ever.
     Stream stream{loop(),
                   std::move(transport),
-                  {.output_limit = Buffer::npos, .connect_timeout = options_.connect_timeout}};
+                  {.write_high = Buffer::npos,
+                   .output_limit = Buffer::npos,
+                   .connect_timeout = options_.connect_timeout}};
     return std::make_unique<Link>(origin.shared_from_this(), std::move(stream),
                                   Limits{options_.limits.head, Limits::unlimited});
 }

@@ -290,6 +290,18 @@ TEST_F(HttpClient, PassesBackPressureOnInBothDirections) {
     EXPECT_EQ(await(asked).error, net::Error::output_overflow);
 }
 
+TEST_F(HttpClient, GoesOnReadingWhileItsUploadIsStuck) {
+    Asked& asked = ask(streamed(url()));
+    asked.call.write(std::string(32 * mib, 'x'));
+    asked.call.on_head([&](const ReplyHead&) { asked.call.end(); });
+    hear(0);
+    peer(0)->pause_reading();
+    peer(0)->write(plain_reply.substr(0, plain_reply.size() - 1));
+    until([&] { return !asked.call.writable(); });
+    peer(0)->write("k");
+    EXPECT_EQ(await(asked).text(), "200 ok");
+}
+
 TEST_F(HttpClient, HandsAnUpgradedConnectionOver) {
     ClientRequest request{"GET", url()};
     request.headers = {{"Connection", "Upgrade"}, {"Upgrade", "chat"}};

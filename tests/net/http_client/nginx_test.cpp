@@ -1,6 +1,8 @@
 #include "tests/net/http_client/calling.hpp"
 #include "tests/support/nginx.hpp"
 
+#include <fcntl.h>
+
 namespace evloom::net::http {
 namespace {
 
@@ -47,6 +49,17 @@ TEST_F(HttpClientWithNginx, PutsAndGetsOnOneConnectionOfEachKind) {
         nginx.write("b", content);
         EXPECT_TRUE(call("GET", "/unframed/b").reply.body == content);
     }
+}
+
+TEST_F(HttpClientWithNginx, UploadsAFile) {
+    const std::string content = pattern(mib);
+    Buffer file;
+    file.append_file(Descriptor{::open(folder.write("a", content).c_str(), O_RDONLY | O_CLOEXEC)});
+    Asked& asked = ask(streamed(nginx.url("/a"), file.size()));
+    asked.call.write(file);
+    asked.call.end();
+    EXPECT_EQ(await(asked).text(), "201 ");
+    EXPECT_TRUE(fetch({"GET", nginx.url("/a")}).reply.body == content);
 }
 
 TEST_F(HttpClientWithNginx, VerifiesCertificates) {
