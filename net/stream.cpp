@@ -5,14 +5,10 @@
 namespace evloom::net {
 
 Stream::Stream(Loop& loop, std::unique_ptr<Transport> transport, const StreamOptions& options)
-    : engine_{new Engine{loop, std::move(transport), nullptr, nullptr, options}} {}
+    : engine_{new Engine{loop, std::move(transport), options}} {}
 
 Stream::Stream(Loop& loop, Descriptor descriptor, const StreamOptions& options)
     : Stream{loop, make_transport(loop, std::move(descriptor)), options} {}
-
-Stream::Stream(Loop& loop, std::unique_ptr<Transport> transport, Buffer& input, Buffer& output,
-               const StreamOptions& options)
-    : engine_{new Engine{loop, std::move(transport), &input, &output, options}} {}
 
 Stream::Stream(Stream&& other) noexcept : engine_{std::exchange(other.engine_, nullptr)} {}
 
@@ -158,11 +154,6 @@ Address Stream::local_address() const noexcept {
 
 Address Stream::peer_address() const noexcept {
     return transport() == nullptr ? Address{} : Address::of_peer(transport()->fd());
-}
-
-void Stream::buffers_changed() noexcept {
-    engine_->input_changed();
-    engine_->output_changed();
 }
 
 } // namespace evloom::net

@@ -46,23 +46,20 @@ private:
 };
 // NOLINTEND(clang-analyzer-cplusplus.NewDelete)
 
-Stream::Engine::Engine(Loop& loop, std::unique_ptr<Transport> transport, Buffer* input,
-                       Buffer* output, const StreamOptions& options)
-    : transport_{std::move(transport)}, input_{input != nullptr ? input : &own_input_},
-      output_{output != nullptr ? output : &own_output_},
-      chores_{loop, [this](Events events) { on_chores(events); }}, options_{options},
-      read_timer_{loop, [this] { on_read_timer(); }},
+Stream::Engine::Engine(Loop& loop, std::unique_ptr<Transport> transport,
+                       const StreamOptions& options)
+    : transport_{std::move(transport)}, chores_{loop, [this](Events events) { on_chores(events); }},
+      options_{options}, read_timer_{loop, [this] { on_read_timer(); }},
       write_timer_{loop, [this] { on_write_timer(); }} {
     if (!transport_) {
         throw std::invalid_argument{"evloom: a stream needs a transport"};
     }
-    own_input_.set_observer(this);
-    own_output_.set_observer(this);
+    input_.set_observer(this);
+    output_.set_observer(this);
     transport_->set_client(this);
     chores_.set_priority(Watcher::lowest_priority);
     chores_.start();
     establish();
-    output_changed();
     schedule();
 }
 
@@ -79,15 +76,10 @@ void Stream::Engine::disown() noexcept {
     }
     disowned_ = true;
     close();
-    // The caller's buffers may go with the handle.
-    Buffer& queued = *std::exchange(output_, &own_output_);
-    input_ = &own_input_;
-    backlog_ = Buffer::npos;
-    own_output_.splice_front(queued);
     try {
         // So that the peer hears of it even if the loop never runs again.
         if (!busy) {
-            own_input_.clear();
+            input_.clear();
             settle();
         }
     } catch (...) {
@@ -122,10 +114,7 @@ void Stream::Engine::set_options(const StreamOptions& options) noexcept {
 }
 
 bool Stream::Engine::after_write() {
-    if (output_ != &own_output_) {
-        output_changed();
-    }
-    if (output_->size() < large_write || sent_early_) {
+    if (output_.size() < large_write || sent_early_) {
         return writable() && !congested_;
     }
     const Hold hold{*this};
@@ -143,7 +132,7 @@ void Stream::Engine::flush() {
 }
 
 void Stream::Engine::offer_input() noexcept {
-    if (!input_->empty()) {
+    if (!input_.empty()) {
         data_due_ = true;
         schedule();
     }
@@ -181,7 +170,7 @@ void Stream::Engine::close() noexcept {
 void Stream::Engine::abort() noexcept {
     const Hold hold{*this};
     detach();
-    output_->clear();
+    output_.clear();
 }
 
 std::unique_ptr<Transport> Stream::Engine::release_transport() {
@@ -199,14 +188,14 @@ void Stream::Engine::input_changed() noexcept {
 }
 
 void Stream::Engine::output_changed() noexcept {
-    const std::size_t before = std::exchange(backlog_, output_->size_in_memory());
+    const std::size_t before = std::exchange(backlog_, output_.size_in_memory());
     if (backlog_ > before) {
         output_grew_ = true;
         if (before >= options_.output_limit && before > 0) {
             fail(Error::output_overflow);
         }
     }
-    const std::size_t size = output_->size();
+    const std::size_t size = output_.size();
     if (size > options_.write_high) {
         congested_ = true;
     } else if (congested_ && size <= options_.write_low) {
@@ -220,7 +209,7 @@ void Stream::Engine::output_changed() noexcept {
 }
 
 void Stream::Engine::buffer_changed(Buffer& buffer, std::size_t added, std::size_t) noexcept {
-    if (&buffer == &own_input_) {
+    if (&buffer == &input_) {
         input_changed();
     } else if (added > 0 && (end_sent_ || error_ || !transport_)) {
         // It could never be sent, and would pile up.
@@ -355,7 +344,7 @@ void Stream::Engine::establish() {
 }
 
 void Stream::Engine::receive() {
-    const Outcome outcome = transport_->read(*input_, input_room());
+    const Outcome outcome = transport_->read(input_, input_room());
     note_read_status(outcome);
     if (outcome.bytes == 0) {
         return;
@@ -400,18 +389,18 @@ void Stream::Engine::deliver_input() {
         return;
     }
     data_due_ = false;
-    if (input_->empty() || input_->size() < options_.read_low) {
+    if (input_.empty() || input_.size() < options_.read_low) {
         return;
     }
     // Congestion alone is no reason to stop reading: two peers that each sent much before reading
     // would wait for each other forever.
     const bool was_congested = congested_;
     output_grew_ = false;
-    const std::size_t offered = input_->size();
+    const std::size_t offered = input_.size();
     const Handler<Buffer&> handler = handlers.data;
-    handler(*input_);
+    handler(input_);
     // If it paused and resumed while waiting for more, offering the same again would never end.
-    if (data_due_ && input_->size() == offered && handler == handlers.data) {
+    if (data_due_ && input_.size() == offered && handler == handlers.data) {
         data_due_ = false;
     }
     if (was_congested && congested_ && output_grew_) {
@@ -430,11 +419,11 @@ void Stream::Engine::deliver_end() {
 // Returns whether any bytes were taken.
 bool Stream::Engine::send() {
     std::size_t sent = 0;
-    while (sending() && (unsent_ || !output_->empty())) {
-        const Outcome outcome = transport_->write(*output_, send_budget - sent);
+    while (sending() && (unsent_ || !output_.empty())) {
+        const Outcome outcome = transport_->write(output_, send_budget - sent);
         sent += outcome.bytes;
         unsent_ = outcome.status == Outcome::blocked;
-        blocked_ = unsent_ || (!output_->empty() && (outcome.bytes == 0 || sent >= send_budget));
+        blocked_ = unsent_ || (!output_.empty() && (outcome.bytes == 0 || sent >= send_budget));
         if (outcome.status == Outcome::failed) {
             salvage_ = true;
             fail(outcome.error);
@@ -448,26 +437,23 @@ bool Stream::Engine::send() {
     }
     has_sent_ = drain_due_ = true;
     write_timer_.stop();
-    if (output_ != &own_output_) {
-        output_changed();
-    }
     return true;
 }
 
 void Stream::Engine::deliver_drain() {
     drain_due_ = false;
-    if (!handlers.drain || output_->size() > options_.write_low || closing_ || error_) {
+    if (!handlers.drain || output_.size() > options_.write_low || closing_ || error_) {
         return;
     }
     // What the handler writes waits for the next iteration. Otherwise it and a fast peer could keep
     // the loop to themselves.
     const bool was_blocked = std::exchange(blocked_, true);
     handlers.drain();
-    blocked_ = was_blocked || !output_->empty();
+    blocked_ = was_blocked || !output_.empty();
 }
 
 void Stream::Engine::send_end() {
-    if (!sending() || blocked_ || unsent_ || !output_->empty()) {
+    if (!sending() || blocked_ || unsent_ || !output_.empty()) {
         return;
     }
     if (input_ended_ && !end_due_ && !handlers.end && !reading_paused_) {
@@ -492,7 +478,7 @@ void Stream::Engine::send_end() {
 void Stream::Engine::salvage_input() {
     std::size_t total = 0;
     while (salvage_ && transport_ && !closing_ && !input_ended_ && input_room() > 0) {
-        const Outcome outcome = transport_->read(*input_, input_room());
+        const Outcome outcome = transport_->read(input_, input_room());
         total += outcome.bytes;
         salvage_ = outcome.status == Outcome::done && outcome.bytes > 0 && total < salvage_limit;
         if (outcome.bytes > 0) {
@@ -505,7 +491,7 @@ void Stream::Engine::salvage_input() {
 
 bool Stream::Engine::complete() const noexcept {
     if (!established_) {
-        return closing_ && output_->empty();
+        return closing_ && output_.empty();
     }
     if (!lingering()) {
         return end_sent_ && input_ended_ && !end_due_;
@@ -571,7 +557,7 @@ std::unique_ptr<Transport> Stream::Engine::detach() noexcept {
 
 std::size_t Stream::Engine::input_room() const noexcept {
     const std::size_t limit = std::max({options_.read_high, options_.read_low, std::size_t{1}});
-    return limit - std::min(limit, input_->size());
+    return limit - std::min(limit, input_.size());
 }
 
 bool Stream::Engine::reading() const noexcept {

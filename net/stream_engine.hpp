@@ -15,9 +15,7 @@ namespace evloom::net {
 class __attribute__((visibility("hidden"))) Stream::Engine final : Transport::Client,
                                                                    Buffer::Observer {
 public:
-    /// Null buffers mean that it uses its own.
-    Engine(Loop& loop, std::unique_ptr<Transport> transport, Buffer* input, Buffer* output,
-           const StreamOptions& options);
+    Engine(Loop& loop, std::unique_ptr<Transport> transport, const StreamOptions& options);
 
     /// For the handle's destructor. The engine deletes itself once it is closed.
     void disown() noexcept;
@@ -33,8 +31,8 @@ public:
 
     Handlers handlers;
 
-    Buffer& input() const noexcept { return *input_; }
-    Buffer& output() const noexcept { return *output_; }
+    Buffer& input() noexcept { return input_; }
+    Buffer& output() noexcept { return output_; }
     Transport* transport() const noexcept { return transport_.get(); }
     State state() const noexcept;
     bool writable() const noexcept { return transport_ && !ending_ && !error_; }
@@ -55,8 +53,6 @@ public:
     void close() noexcept;
     void abort() noexcept;
     std::unique_ptr<Transport> release_transport();
-    void input_changed() noexcept;
-    void output_changed() noexcept;
     /// Has settle() run in this iteration.
     void schedule() noexcept;
 
@@ -68,6 +64,8 @@ private:
 
     void transport_ready(Events ready) override;
     void buffer_changed(Buffer& buffer, std::size_t added, std::size_t removed) noexcept override;
+    void input_changed() noexcept;
+    void output_changed() noexcept;
     void on_chores(Events events);
     void end_with_loop() noexcept;
     void on_read_timer();
@@ -101,8 +99,6 @@ private:
     bool lingering() const noexcept { return closing_ && end_sent_; }
 
     std::unique_ptr<Transport> transport_;
-    Buffer* input_;
-    Buffer* output_;
     std::error_code error_;
     /// The output's size in memory, when it last changed.
     std::size_t backlog_ = 0;
@@ -146,8 +142,8 @@ private:
     /// Fed to run settle(). It also tells of the loop's end, and since it is always active, feeding
     /// it needs no memory.
     Cleanup chores_;
-    Buffer own_input_;
-    Buffer own_output_;
+    Buffer input_;
+    Buffer output_;
     StreamOptions options_;
     /// For the read timeout, and for the peer's silence while lingering.
     Timer read_timer_;

@@ -380,17 +380,15 @@ TEST_P(StreamTest, AForkedChildLeavesABorrowedDescriptorNonBlocking) {
     EXPECT_NE(::fcntl(pair.near.get(), F_GETFL) & O_NONBLOCK, 0);
 }
 
-TEST_P(StreamTest, WorksOnBorrowedBuffersAndABorrowedDescriptor) {
+TEST_P(StreamTest, WorksOnABorrowedDescriptor) {
     TcpPair pair;
     Peer far{loop(), own(pair.far)};
     {
-        Buffer input;
-        Buffer output{"early "};
-        Stream near{loop(), borrow_transport(loop(), pair.near.get()), input, output};
+        Stream near{loop(), borrow_transport(loop(), pair.near.get())};
+        near.write("early ");
         far->write(question);
-        ASSERT_TRUE(until([&] { return input.size() == question.size(); }));
-        output.append("late ");
-        near.buffers_changed();
+        ASSERT_TRUE(until([&] { return near.input().size() == question.size(); }));
+        near.write("late ");
         ASSERT_TRUE(until([&] { return far.received == "early late "; }));
         near.write("last");
     }

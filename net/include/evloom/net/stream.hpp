@@ -58,10 +58,6 @@ public:
     Stream(Loop& loop, std::unique_ptr<Transport> transport, const StreamOptions& options = {});
     /// Over make_transport(loop, descriptor).
     Stream(Loop& loop, Descriptor descriptor, const StreamOptions& options = {});
-    /// With the caller's buffers, which must outlive it. The caller stays their observer, and calls
-    /// buffers_changed() after adding output or removing input.
-    Stream(Loop& loop, std::unique_ptr<Transport> transport, Buffer& input, Buffer& output,
-           const StreamOptions& options = {});
     Stream(Stream&& other) noexcept;
     Stream& operator=(Stream&& other) noexcept;
     /// Drops the handlers and calls close(), which the loop finishes on its own. To drop what is
@@ -144,9 +140,6 @@ public:
     /// Of Family::none unless the stream is over a connected socket.
     Address local_address() const noexcept;
     Address peer_address() const noexcept;
-
-    /// See the constructor that borrows buffers.
-    void buffers_changed() noexcept;
 
 private:
     class Engine;
