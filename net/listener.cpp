@@ -2,16 +2,8 @@
 
 #include "net/system.hpp"
 
-#include <algorithm>
-
 namespace evloom::net {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr int accepts_per_iteration = 64;
-constexpr Duration shortest_back_off = 10ms;
-constexpr Duration longest_back_off = 1s;
 
 Descriptor listening_socket(const Address& address, const ListenOptions& options) {
     Descriptor socket = bound_socket(address, SOCK_STREAM, options.reuse_port, options.ipv6_only);
@@ -20,13 +12,6 @@ Descriptor listening_socket(const Address& address, const ListenOptions& options
         throw_error(error, "cannot listen on " + address.to_string());
     }
     return socket;
-}
-
-// Linux also passes on the network errors of a connection that waits in the backlog.
-bool concerns_one_connection(int error) noexcept {
-    return error == EINTR || error == ECONNABORTED || error == EPROTO || error == ENETDOWN ||
-           error == ENETUNREACH || error == EHOSTDOWN || error == EHOSTUNREACH ||
-           error == ENOPROTOOPT;
 }
 
 } // namespace
@@ -69,32 +54,30 @@ void Listener::accept_one(Events events) {
         return;
     }
     const bool reported_by_kernel = has(events, Events::read);
-    budget_ = reported_by_kernel ? accepts_per_iteration : budget_ - 1;
+    budget_ = reported_by_kernel ? detail::AcceptPolicy::batch : budget_ - 1;
 
     Address peer;
     Descriptor connection = accept_socket(fd(), peer);
     const int error = connection ? 0 : errno;
-    if (error == EAGAIN) {
-        back_off_ = {};
+    using Verdict = detail::AcceptPolicy::Verdict;
+    const Verdict verdict = policy_.judge(error, reported_by_kernel);
+    if (verdict == Verdict::wait) {
         budget_ = 0;
-    } else if (error == 0 || concerns_one_connection(error)) {
-        back_off_ = std::min(back_off_, shortest_back_off);
+    } else if (verdict == Verdict::go_on) {
         if (budget_ > 1) {
             readable_.feed();
         }
         if (connection) {
             on_accept_(std::move(connection), peer);
         }
-    } else if (reported_by_kernel) {
-        // Only then: out of descriptors, accept() fails even if nobody is waiting.
+    } else {
         back_off(system_error(error));
     }
 }
 
 void Listener::back_off(std::error_code error) {
-    const bool first = back_off_ == Duration::zero();
-    back_off_ = std::clamp(back_off_ * 2, shortest_back_off, longest_back_off);
-    retry_.start(back_off_);
+    const bool first = !policy_.backing_off();
+    retry_.start(policy_.back_off());
     readable_.stop();
     if (first) {
         on_error_(error);

@@ -15,12 +15,16 @@ constexpr int reuse_port_option = SO_REUSEPORT_LB;
 constexpr int reuse_port_option = SO_REUSEPORT;
 #endif
 
-#ifndef SOCK_CLOEXEC
+#ifdef SOCK_CLOEXEC
+int bits_of(SocketFlags flags) noexcept {
+    return (flags.non_blocking ? SOCK_NONBLOCK : 0) | (flags.close_on_exec ? SOCK_CLOEXEC : 0);
+}
+#else
 // macOS cannot set these as it makes the socket.
-Descriptor with_flags(int fd) noexcept {
+Descriptor with_flags(int fd, SocketFlags flags) noexcept {
     if (fd >= 0) {
-        ::fcntl(fd, F_SETFD, FD_CLOEXEC);
-        ::fcntl(fd, F_SETFL, O_NONBLOCK);
+        ::fcntl(fd, F_SETFD, flags.close_on_exec ? FD_CLOEXEC : 0);
+        ::fcntl(fd, F_SETFL, flags.non_blocking ? O_NONBLOCK : 0);
     }
     return Descriptor{fd};
 }
@@ -80,23 +84,32 @@ std::size_t unacknowledged_bytes(int fd) noexcept {
     return static_cast<std::size_t>(count);
 }
 
-Descriptor open_socket(const Address& address, int type) noexcept {
+Descriptor open_socket(int family, int type, SocketFlags flags) noexcept {
 #ifdef SOCK_CLOEXEC
-    return Descriptor{::socket(address.data()->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    return Descriptor{::socket(family, type | bits_of(flags), 0)};
 #else
-    return with_flags(::socket(address.data()->sa_family, type, 0));
+    return with_flags(::socket(family, type, 0), flags);
 #endif
+}
+
+Descriptor accept_socket(int listener, sockaddr* peer, socklen_t& size,
+                         SocketFlags flags) noexcept {
+#ifdef SOCK_CLOEXEC
+    return Descriptor{::accept4(listener, peer, &size, bits_of(flags))};
+#else
+    return with_flags(::accept(listener, peer, &size), flags);
+#endif
+}
+
+Descriptor open_socket(const Address& address, int type) noexcept {
+    return open_socket(address.data()->sa_family, type, {});
 }
 
 Descriptor accept_socket(int listener, Address& peer) {
     sockaddr_storage storage{};
     auto* address = reinterpret_cast<sockaddr*>(&storage);
     socklen_t size = sizeof storage;
-#ifdef SOCK_CLOEXEC
-    Descriptor socket{::accept4(listener, address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC)};
-#else
-    Descriptor socket = with_flags(::accept(listener, address, &size));
-#endif
+    Descriptor socket = accept_socket(listener, address, size, {});
     if (socket) {
         peer = {address, size};
     }

@@ -30,11 +30,21 @@ auto uninterrupted(Call call) noexcept {
 
 /// Returns the file status flags as they were. Throws std::system_error.
 int make_nonblocking(int fd);
-bool set_option(int fd, int level, int name, int value) noexcept;
+EVLOOM_API bool set_option(int fd, int level, int name, int value) noexcept;
 /// Takes the error that waits on a socket; 0 if there is none.
-int take_socket_error(int fd) noexcept;
+EVLOOM_API int take_socket_error(int fd) noexcept;
 /// The bytes of a TCP socket that the peer has not acknowledged; 0 if the system does not tell.
 std::size_t unacknowledged_bytes(int fd) noexcept;
+
+struct SocketFlags {
+    bool non_blocking = true;
+    bool close_on_exec = true;
+};
+
+/// These two are empty, with errno set, if they fail.
+EVLOOM_API Descriptor open_socket(int family, int type, SocketFlags flags) noexcept;
+EVLOOM_API Descriptor accept_socket(int listener, sockaddr* peer, socklen_t& size,
+                                    SocketFlags flags) noexcept;
 
 // These give non-blocking, close-on-exec sockets.
 

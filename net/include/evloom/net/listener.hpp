@@ -3,6 +3,7 @@
 #include <evloom/descriptor.hpp>
 #include <evloom/export.hpp>
 #include <evloom/io.hpp>
+#include <evloom/net/accept_policy.hpp>
 #include <evloom/net/address.hpp>
 #include <evloom/net/handler.hpp>
 #include <evloom/timer.hpp>
@@ -61,8 +62,7 @@ private:
     Handler<std::error_code> on_error_;
     Io readable_;
     Timer retry_;
-    /// Zero unless a failure has been reported.
-    Duration back_off_{};
+    detail::AcceptPolicy policy_;
     /// How many more connections may be accepted in this iteration.
     int budget_ = 0;
 };
