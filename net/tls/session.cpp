@@ -5,19 +5,19 @@
 #include <algorithm>
 #include <stdexcept>
 
-namespace evloom::net {
+namespace evloom::net::tls {
 namespace {
 
 constexpr std::size_t record_size = SSL3_RT_MAX_PLAIN_LENGTH;
 /// How much is encrypted for one write of the lower transport. It is held until that takes it.
 constexpr std::size_t batch_size = 4 * record_size;
 
-tls::Owned<SSL> share(SSL* ssl) {
+Owned<SSL> share(SSL* ssl) {
     if (ssl == nullptr) {
         throw std::invalid_argument{"evloom: a TLS transport needs an SSL object"};
     }
-    tls::check(SSL_up_ref(ssl) == 1, "share an SSL object");
-    return tls::Owned<SSL>{ssl};
+    check(SSL_up_ref(ssl) == 1, "share an SSL object");
+    return Owned<SSL>{ssl};
 }
 
 Events only_if(bool condition, Events events) noexcept {
@@ -26,9 +26,8 @@ Events only_if(bool condition, Events events) noexcept {
 
 } // namespace
 
-TlsTransport::Session::Session(Loop& loop, TlsTransport& owner, SSL* ssl, Start start)
-    : lower_{owner.lower()}, ssl_{share(ssl)}, wire_{lower_, ssl},
-      reminder_{loop, [&owner] { owner.transport_ready(Events::none); }} {
+Session::Session(Transport& lower, SSL* ssl, Start start)
+    : lower_{lower}, ssl_{share(ssl)}, wire_{lower, ssl} {
     SSL_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_AUTO_RETRY);
     SSL_clear_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
     if (start == Start::connecting) {
@@ -37,29 +36,31 @@ TlsTransport::Session::Session(Loop& loop, TlsTransport& owner, SSL* ssl, Start 
         SSL_set_accept_state(ssl);
     }
     // Programs that own the SSL object call SSL_shutdown() on it themselves.
-    wire_.on_flush = [this] {
-        if (!in_call_ && phase_ != Phase::connecting) {
-            wire_.send();
+    wire_.on_foreign_call = [this](Events needed) {
+        if (phase_ != Phase::connecting) {
+            needed == Events::read ? receive() : static_cast<void>(wire_.send());
             watch();
         }
     };
 }
 
+Session::~Session() = default;
+
 /// Makes a call of OpenSSL's that returns 1 for success. If it does not, then the connection has
 /// failed, the peer has ended its data, or more input is needed.
 template <typename Call>
-bool TlsTransport::Session::call(Call function) noexcept {
-    const tls::CleanErrorQueue clean;
-    in_call_ = true;
+bool Session::call(Call function) noexcept {
+    const CleanErrorQueue clean;
+    wire_.in_own_call = true;
     const int result = function();
-    in_call_ = false;
+    wire_.in_own_call = false;
     if (result != 1) {
         note_failure(result);
     }
     return result == 1;
 }
 
-void TlsTransport::Session::note_failure(int result) noexcept {
+void Session::note_failure(int result) noexcept {
     switch (SSL_get_error(ssl(), result)) {
     case SSL_ERROR_WANT_READ:
         starved_ = true;
@@ -68,7 +69,7 @@ void TlsTransport::Session::note_failure(int result) noexcept {
         return;
     case SSL_ERROR_SSL:
     case SSL_ERROR_SYSCALL:
-        error_ = tls::failure_of(ssl());
+        error_ = failure_of(ssl());
         break;
     default:
         // A callback has suspended the handshake, and nothing would tell us when to go on.
@@ -79,19 +80,19 @@ void TlsTransport::Session::note_failure(int result) noexcept {
     }
 }
 
-Outcome TlsTransport::Session::fail(std::error_code error, std::size_t bytes) noexcept {
+Outcome Session::fail(std::error_code error, std::size_t bytes) noexcept {
     error_ = error;
     return Outcome::failure(error, bytes);
 }
 
-void TlsTransport::Session::receive() {
+void Session::receive() {
     wire_.receive();
     if (wire_.received() > 0) {
         starved_ = write_needs_input_ = false;
     }
 }
 
-Outcome TlsTransport::Session::establish() {
+Outcome Session::establish() {
     if (phase_ == Phase::connecting) {
         if (const Outcome below = lower_.establish(); below.status != Outcome::done) {
             return below;
@@ -107,7 +108,7 @@ Outcome TlsTransport::Session::establish() {
 }
 
 // Finishes any handshake in progress, and sends all that there is, an alert included.
-Outcome TlsTransport::Session::handshake() {
+Outcome Session::handshake() {
     bool finished = true;
     if (!error_ && SSL_in_init(ssl())) {
         receive();
@@ -125,7 +126,7 @@ Outcome TlsTransport::Session::handshake() {
     return sent.error ? sent : await_peer(0);
 }
 
-Outcome TlsTransport::Session::await_peer(std::size_t bytes) {
+Outcome Session::await_peer(std::size_t bytes) {
     if (wire_.exhausted() || peer_ended()) {
         const std::error_code below = wire_.receive_error();
         return fail(below ? below : TlsError::closed_in_handshake, bytes);
@@ -134,7 +135,7 @@ Outcome TlsTransport::Session::await_peer(std::size_t bytes) {
     return {Outcome::blocked, bytes};
 }
 
-Outcome TlsTransport::Session::read(Buffer& into, std::size_t limit) {
+Outcome Session::read(Buffer& into, std::size_t limit) {
     if (error_ || peer_ended()) {
         return read_status(0);
     }
@@ -152,7 +153,7 @@ Outcome TlsTransport::Session::read(Buffer& into, std::size_t limit) {
     return read_status(count);
 }
 
-std::size_t TlsTransport::Session::decrypt(std::span<char> room) noexcept {
+std::size_t Session::decrypt(std::span<char> room) noexcept {
     std::size_t total = 0;
     std::size_t count = 0;
     while (total < room.size() && has_input() &&
@@ -162,7 +163,7 @@ std::size_t TlsTransport::Session::decrypt(std::span<char> room) noexcept {
     return total;
 }
 
-Outcome TlsTransport::Session::read_status(std::size_t bytes) const noexcept {
+Outcome Session::read_status(std::size_t bytes) const noexcept {
     if (error_) {
         return Outcome::failure(error_, bytes);
     }
@@ -179,24 +180,27 @@ Outcome TlsTransport::Session::read_status(std::size_t bytes) const noexcept {
                               : Outcome::failure(TlsError::truncated, bytes);
 }
 
-Outcome TlsTransport::Session::write(Buffer& from, std::size_t limit) {
-    if (error_) {
-        return Outcome::failure(error_);
-    }
-    if (const Outcome held = wire_.send(); held.status != Outcome::done) {
+Outcome Session::write(Buffer& from, std::size_t limit) {
+    if (const Outcome held = flush(); held.status != Outcome::done) {
         return held;
     }
-    if (write_needs_input_) {
-        receive();
-        write_needs_input_ = false;
-    }
-    const Outcome taken = encrypt(from, std::min({limit, from.size(), batch_size}));
+    const Outcome taken = encrypt(from, limit);
+    from.drain(taken.bytes);
     Outcome sent = wire_.send();
     sent.bytes = taken.bytes;
     return taken.status != Outcome::done ? taken : sent;
 }
 
-Outcome TlsTransport::Session::encrypt(Buffer& from, std::size_t limit) {
+Outcome Session::flush() {
+    return error_ ? Outcome::failure(error_) : wire_.send();
+}
+
+Outcome Session::encrypt(const Buffer& from, std::size_t limit) {
+    if (write_needs_input_) {
+        receive();
+        write_needs_input_ = false;
+    }
+    limit = std::min({limit, from.size(), batch_size});
     std::array<char, record_size> gathered;
     std::size_t total = 0;
     while (total < limit) {
@@ -204,25 +208,30 @@ Outcome TlsTransport::Session::encrypt(Buffer& from, std::size_t limit) {
         try {
             // Small segments share a record, since each costs 22 bytes and a round of the cipher.
             const std::size_t wanted = std::min(limit - total, record_size);
-            piece = from.front().substr(0, wanted);
+            from.peek({&piece, 1}, total, wanted);
             if (piece.size() < wanted && piece.size() < record_size / 2) {
-                piece = {gathered.data(), from.copy({gathered.data(), wanted})};
+                piece = {gathered.data(), from.copy({gathered.data(), wanted}, total)};
             }
         } catch (const std::system_error& unreadable_file) {
             return Outcome::failure(unreadable_file.code(), total);
+        } catch (const std::bad_alloc&) {
+            // What has been encrypted must be counted first.
+            if (total == 0) {
+                throw;
+            }
+            break;
         }
         std::size_t count = 0;
         if (!call([&] { return SSL_write_ex(ssl(), piece.data(), piece.size(), &count); })) {
             return error_ ? Outcome::failure(error_, total) : await_peer(total);
         }
-        from.drain(count);
         total += count;
-        limit = std::min(limit, total + from.size());
+        limit = std::min(limit, from.size());
     }
     return {Outcome::done, total};
 }
 
-Outcome TlsTransport::Session::shutdown() {
+Outcome Session::shutdown() {
     if (const Outcome before = handshake(); before.status != Outcome::done) {
         return before;
     }
@@ -242,15 +251,15 @@ Outcome TlsTransport::Session::shutdown() {
     return outcome.error ? Outcome{} : outcome;
 }
 
-std::error_code TlsTransport::Session::renew_keys() {
+std::error_code Session::renew_keys() {
     if (error_ || phase_ != Phase::open) {
         return error_ ? error_ : std::make_error_code(std::errc::not_connected);
     }
     {
-        const tls::CleanErrorQueue clean;
+        const CleanErrorQueue clean;
         if ((SSL_version(ssl()) >= TLS1_3_VERSION ? SSL_key_update(ssl(), SSL_KEY_UPDATE_REQUESTED)
                                                   : SSL_renegotiate(ssl())) != 1) {
-            return tls::error_of(ERR_peek_last_error());
+            return error_of(ERR_peek_last_error());
         }
     }
     call([&] { return SSL_do_handshake(ssl()); });
@@ -260,23 +269,23 @@ std::error_code TlsTransport::Session::renew_keys() {
 
 // SSL_MODE_RELEASE_BUFFERS misses the write buffer that each handshake message sets up, session
 // tickets included. Before 3.0.14 it is safe to free only between records.
-void TlsTransport::Session::release_idle_memory() noexcept {
+void Session::release_idle_memory() noexcept {
     if (!error_ && !has_input() && SSL_has_pending(ssl()) == 0 && !SSL_in_init(ssl()) &&
         std::string_view{SSL_rstate_string(ssl())} == "RH") {
         SSL_free_buffers(ssl());
     }
 }
 
-bool TlsTransport::Session::peer_ended() const noexcept {
+bool Session::peer_ended() const noexcept {
     return (SSL_get_shutdown(ssl()) & SSL_RECEIVED_SHUTDOWN) != 0;
 }
 
-bool TlsTransport::Session::has_input() const noexcept {
+bool Session::has_input() const noexcept {
     return SSL_pending(ssl()) > 0 || (!wire_.choked() && wire_.received() > 0) ||
            (!starved_ && SSL_has_pending(ssl()) != 0);
 }
 
-Events TlsTransport::Session::ready_by_itself() const noexcept {
+Events Session::ready_by_itself() const noexcept {
     if (error_) {
         return wanted_;
     }
@@ -286,12 +295,12 @@ Events TlsTransport::Session::ready_by_itself() const noexcept {
             only_if(write_needs_input_ && readable && SSL_pending(ssl()) == 0, Events::write));
 }
 
-void TlsTransport::Session::want(Events events) {
+void Session::want(Events events) {
     wanted_ = events;
     watch();
 }
 
-void TlsTransport::Session::watch() {
+void Session::watch() {
     const bool writes = has(wanted_, Events::write);
     const bool needs_input =
         (has(wanted_, Events::read) && phase_ == Phase::open) || (writes && write_needs_input_);
@@ -303,14 +312,10 @@ void TlsTransport::Session::watch() {
         lower_.want(below);
         wanted_below_ = below;
     }
-    if (ready_by_itself() == Events::none) {
-        reminder_.stop();
-    } else if (!reminder_.active() && !reminder_.pending()) {
-        reminder_.start_at({});
-    }
+    remind(ready_by_itself() != Events::none);
 }
 
-Events TlsTransport::Session::lower_ready(Events ready) {
+Events Session::lower_ready(Events ready) {
     const bool readable = has(ready, Events::read);
     const bool writable = has(ready, Events::write);
     const bool client_writes = has(wanted_, Events::write) && !write_needs_input_;
@@ -322,4 +327,4 @@ Events TlsTransport::Session::lower_ready(Events ready) {
                        only_if(write_needs_input_ ? readable : writable, Events::write)));
 }
 
-} // namespace evloom::net
+} // namespace evloom::net::tls

@@ -2,21 +2,30 @@
 
 #include "net/tls/wire.hpp"
 
-#include <evloom/timer.hpp>
-
 #include <array>
 
-namespace evloom::net {
+namespace evloom::net::tls {
 
 /// Drives an SSL object by the steps of a Transport, and works out what each of them waits for.
-class TlsTransport::Session {
+/// It has no watcher of its own, since the drop-in for libevent drives it too.
+class EVLOOM_API Session {
 public:
-    Session(Loop& loop, TlsTransport& owner, SSL* ssl, Start start);
+    using Start = TlsTransport::Start;
+
+    /// Takes a reference to `ssl`, and replaces its BIOs.
+    Session(Transport& lower, SSL* ssl, Start start);
+    Session(const Session&) = delete;
+    Session& operator=(const Session&) = delete;
+    virtual ~Session();
 
     void want(Events events);
     Outcome establish();
     Outcome read(Buffer& into, std::size_t limit);
     Outcome write(Buffer& from, std::size_t limit);
+    /// The halves of write(), for a client that keeps its bytes until they are sent. encrypt() is
+    /// for when flush() is done.
+    Outcome flush();
+    Outcome encrypt(const Buffer& from, std::size_t limit);
     Outcome shutdown();
     std::error_code renew_keys();
 
@@ -32,11 +41,17 @@ public:
     bool established() const noexcept { return phase_ == Phase::open; }
     SSL* ssl() const noexcept { return ssl_.get(); }
     std::size_t unsent() const noexcept { return wire_.unsent(); }
+    /// What has been read from the lower transport, and OpenSSL has yet to take.
+    Buffer& read_ahead() noexcept { return wire_.incoming(); }
     std::span<const unsigned long> errors() const noexcept {
         return {errors_.data(), error_count_};
     }
 
     bool truncation_allowed = false;
+
+protected:
+    /// While it is `due`, lower_ready() is to be called in each iteration, if only with no events.
+    virtual void remind(bool due) = 0;
 
 private:
     enum class Phase : std::uint8_t { connecting, handshaking, open };
@@ -49,7 +64,6 @@ private:
     void receive();
     Outcome handshake();
     Outcome await_peer(std::size_t bytes);
-    Outcome encrypt(Buffer& from, std::size_t limit);
     std::size_t decrypt(std::span<char> room) noexcept;
     Outcome read_status(std::size_t bytes) const noexcept;
     void release_idle_memory() noexcept;
@@ -62,9 +76,8 @@ private:
     void watch();
 
     Transport& lower_;
-    tls::Owned<SSL> ssl_;
-    tls::Wire wire_;
-    Timer reminder_;
+    Owned<SSL> ssl_;
+    Wire wire_;
     /// Once it is set, every step fails.
     std::error_code error_;
     std::array<unsigned long, 4> errors_{};
@@ -76,7 +89,6 @@ private:
     bool starved_ = false;
     /// A handshake keeps establish(), write() or shutdown() waiting for input.
     bool write_needs_input_ = false;
-    bool in_call_ = false;
 };
 
-} // namespace evloom::net
+} // namespace evloom::net::tls

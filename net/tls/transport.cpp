@@ -1,7 +1,27 @@
 #include "net/tls/error.hpp"
 #include "net/tls/session.hpp"
 
+#include <evloom/timer.hpp>
+
 namespace evloom::net {
+
+class TlsTransport::Session final : public tls::Session {
+public:
+    Session(Loop& loop, TlsTransport& owner, SSL* ssl, Start start)
+        : tls::Session{owner.lower(), ssl, start},
+          reminder_{loop, [&owner] { owner.transport_ready(Events::none); }} {}
+
+private:
+    void remind(bool due) override {
+        if (!due) {
+            reminder_.stop();
+        } else if (!reminder_.active() && !reminder_.pending()) {
+            reminder_.start_at({});
+        }
+    }
+
+    Timer reminder_;
+};
 
 TlsTransport::TlsTransport(Loop& loop, std::unique_ptr<Transport> lower, ssl_st* ssl, Start start)
     : Layer{std::move(lower)} {

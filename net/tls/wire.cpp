@@ -14,12 +14,27 @@ constexpr std::size_t unsent_limit = 256 * 1024;
 struct Wire::Method {
     static Wire* wire_of(BIO* bio) noexcept { return static_cast<Wire*>(BIO_get_data(bio)); }
 
-    // The end of the data is not passed on: OpenSSL would take it as fatal for writing too.
+    /// False if it fails.
+    static bool serve_foreign_call(Wire& wire, Events needed) noexcept try {
+        if (!wire.in_own_call) {
+            wire.on_foreign_call(needed);
+        }
+        return true;
+    } catch (const std::exception&) {
+        return false;
+    }
+
+    // Our own calls are not told of the end of the data: OpenSSL would take it as fatal for writing
+    // too.
     static int read(BIO* bio, char* into, std::size_t size, std::size_t* count) noexcept {
         Wire* wire = wire_of(bio);
         BIO_clear_retry_flags(bio);
-        *count = wire == nullptr || wire->choked() ? 0 : wire->incoming_.read({into, size});
-        if (*count == 0 && wire != nullptr) {
+        *count = 0;
+        if (wire == nullptr || !serve_foreign_call(*wire, Events::read)) {
+            return 0;
+        }
+        *count = wire->choked() ? 0 : wire->incoming_.read({into, size});
+        if (*count == 0 && (wire->in_own_call || !wire->exhausted())) {
             BIO_set_retry_read(bio);
         }
         return *count > 0 ? 1 : 0;
@@ -40,10 +55,10 @@ struct Wire::Method {
             return 0;
         }
         *count = size;
-        return 1;
+        return serve_foreign_call(*wire, Events::write) ? 1 : 0;
     }
 
-    static long control(BIO* bio, int command, long, void* argument) noexcept try {
+    static long control(BIO* bio, int command, long, void* argument) noexcept {
         const Wire* wire = wire_of(bio);
         if (command == BIO_C_GET_FD) {
             const int fd = wire != nullptr ? wire->lower_.fd() : -1;
@@ -52,13 +67,7 @@ struct Wire::Method {
             }
             return fd;
         }
-        if (command == BIO_CTRL_FLUSH && wire != nullptr) {
-            wire->on_flush();
-            return 1;
-        }
-        return 0;
-    } catch (const std::exception&) {
-        return 0;
+        return command == BIO_CTRL_FLUSH && wire != nullptr ? 1 : 0;
     }
 
     /// Never freed, since an SSL object with such a BIO may last until the process ends.

@@ -35,8 +35,11 @@ public:
     /// Why nothing more will come, unless the peer ended its data.
     std::error_code receive_error() const noexcept { return receive_error_; }
 
-    /// Called when OpenSSL has written something that should go out now.
-    Handler<> on_flush;
+    Buffer& incoming() noexcept { return incoming_; }
+
+    /// Somebody else has called OpenSSL, which needs input or has output.
+    Handler<Events> on_foreign_call;
+    bool in_own_call = false;
 
 private:
     struct Method;
