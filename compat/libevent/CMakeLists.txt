@@ -32,6 +32,10 @@ evloom_add_libevent_part(evloom_libevent_core event_core
   buffer/adding.cpp buffer/evbuffer.cpp buffer/files.cpp buffer/looking.cpp buffer/removing.cpp
 
   # bufferevent/
+  bufferevent/bufferevent.cpp bufferevent/calls.cpp bufferevent/connecting.cpp
+  bufferevent/filter.cpp bufferevent/layered.cpp bufferevent/listener.cpp
+  bufferevent/over_descriptor.cpp bufferevent/pair.cpp bufferevent/rate_limit_calls.cpp
+  bufferevent/rate_limits.cpp bufferevent/socket.cpp
 
   # event/
   event/base.cpp event/base_functions.cpp event/config.cpp event/current_base.cpp
@@ -46,6 +50,15 @@ target_link_libraries(evloom_libevent_core PRIVATE evloom_drop_in)
 
 evloom_add_libevent_part(evloom_libevent_pthreads event_pthreads pthreads.cpp)
 target_link_libraries(evloom_libevent_pthreads PRIVATE evloom_libevent_core)
+
+if(TARGET evloom::tls)
+  find_package(OpenSSL 3 REQUIRED COMPONENTS SSL)
+  evloom_add_libevent_part(evloom_libevent_openssl event_openssl
+    openssl/over_bufferevent.cpp openssl/over_socket.cpp openssl/tls_driver.cpp)
+  target_link_libraries(evloom_libevent_openssl PRIVATE evloom_libevent_core evloom::tls OpenSSL::SSL)
+else()
+  message(STATUS "evloom: skipping the drop-in for libevent_openssl, which needs libevloom_tls")
+endif()
 
 evloom_add_libevent_part(evloom_libevent event umbrella.cpp)
 target_link_libraries(evloom_libevent PRIVATE evloom_libevent_core)

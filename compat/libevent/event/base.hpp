@@ -52,6 +52,7 @@ struct event_base final : evloom::core::NativeEngine, evloom::libevent::Hooked {
     void restart_iteration() noexcept { restart_ = true; }
     void exit_loop() noexcept { exit_ = true; }
     bool got_break() const noexcept { return break_.load(std::memory_order_relaxed); }
+    unsigned looks() const noexcept { return looks_; }
     bool got_exit() const noexcept { return exit_; }
     /// Null for any thread but the loop's.
     event* running_event() const noexcept { return in_loop_thread() ? running_ : nullptr; }
@@ -161,6 +162,7 @@ private:
     int priority_count_ = 1;
     int virtual_events_ = 0;
     int deferred_in_iteration_ = 0;
+    unsigned looks_ = 0;
     int later_count_ = 0;
     Counts most_;
 

@@ -99,6 +99,7 @@ void event_base::look(bool may_block) {
     may_cache_time_ = caches_time_;
     time_is_cached_ = caches_time_ && time_is_fresh;
     restart_ = false;
+    ++looks_;
     deferred_in_iteration_ = 0;
     note_counts();
 }

@@ -14,6 +14,11 @@ bool defer(event& event) noexcept {
     return event.ev_base->defer(event);
 }
 
+unsigned iteration_of(event_base& base) noexcept {
+    const std::scoped_lock guard{base.lock};
+    return base.looks();
+}
+
 void add_virtual_events(event_base& base, int change) noexcept {
     const std::scoped_lock guard{base.lock};
     base.add_virtual_events(change);

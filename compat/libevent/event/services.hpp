@@ -22,6 +22,9 @@ EVLOOM_API void activate_later(event& event, short what) noexcept;
 /// event_del() and event_pending() treat both alike.
 EVLOOM_API bool defer(event& event) noexcept;
 
+/// How often the base has looked for events. It wraps around.
+EVLOOM_API unsigned iteration_of(event_base& base) noexcept;
+
 /// Counts something other than an event for (1) or against (-1) keeping the base's loop running.
 EVLOOM_API void add_virtual_events(event_base& base, int change) noexcept;
 

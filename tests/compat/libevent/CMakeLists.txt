@@ -36,6 +36,14 @@ add_libevent_scenes(buffer PARTS core pthreads LABELS threads
           util/helpers.c)
 
 # bufferevent/
+add_libevent_scenes(bufferevent PARTS core pthreads LABELS threads
+  SOURCES bufferevent/connecting.c bufferevent/filters.c bufferevent/listeners.c bufferevent/pairs.c
+          bufferevent/rate_limits.c bufferevent/sockets.c bufferevent/stage.c bufferevent/threads.c)
+if(TARGET evloom_libevent_openssl)
+  find_package(OpenSSL 3 REQUIRED COMPONENTS SSL)
+  add_libevent_scenes(openssl PARTS openssl core pthreads LIBRARIES OpenSSL::SSL LABELS threads
+    SOURCES bufferevent/openssl.c bufferevent/stage.c)
+endif()
 
 # dns/
 

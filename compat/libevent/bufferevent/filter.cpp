@@ -1,0 +1,170 @@
+// The bufferevent that passes data through the program's functions.
+
+#include "compat/libevent/bufferevent/layered.hpp"
+#include "compat/libevent/common/log.hpp"
+
+namespace evloom::libevent {
+namespace {
+
+bufferevent_filter_result pass_unchanged(evbuffer* from, evbuffer* to, ev_ssize_t limit,
+                                         bufferevent_flush_mode, void*) {
+    return evbuffer_remove_buffer(from, to, static_cast<std::size_t>(limit)) >= 0 ? BEV_OK
+                                                                                  : BEV_ERROR;
+}
+
+class Filter final : public Layered {
+public:
+    Filter(Bufferevent& lower, bufferevent_filter_cb reading, bufferevent_filter_cb writing,
+           int options, void (*free_context)(void*), void* context)
+        : Layered{lower.ev_base, lower, options},
+          functions_{reading != nullptr ? reading : pass_unchanged,
+                     writing != nullptr ? writing : pass_unchanged},
+          free_context_{free_context}, context_{context} {
+        attach();
+    }
+
+    ~Filter() override {
+        if (free_context_ != nullptr) {
+            free_context_(context_);
+        }
+    }
+
+    int flush(short directions, bufferevent_flush_mode mode) override {
+        const bool read = (directions & EV_READ) != 0 && run(EV_READ, mode) != Run::idle;
+        const bool written = (directions & EV_WRITE) != 0 && push(mode);
+        bufferevent_flush(&below, directions, mode);
+        return read || written ? 1 : 0;
+    }
+
+private:
+    enum class Run : std::uint8_t { idle, produced, produced_and_willing };
+
+    int start(short direction) override {
+        restart_timeout(direction);
+        if (direction == EV_READ) {
+            let_read(true);
+        }
+        return 0;
+    }
+
+    void stop(short direction) override {
+        unwatch(direction);
+        if (direction == EV_READ) {
+            let_read(false);
+        }
+    }
+
+    void ready(short direction, bool) override {
+        if (direction == EV_READ) {
+            pull();
+        } else {
+            push(BEV_NORMAL);
+        }
+    }
+
+    void event_below(short what) override { trigger_event(what); }
+
+    void output_added() override {
+        if (!pushing_) {
+            push(BEV_NORMAL);
+            keep_write_timeout();
+        }
+    }
+
+    void input_removed() override {
+        if (held_back_ && input_room() > 0) {
+            pull();
+        }
+    }
+
+    evbuffer* source(short direction) const noexcept {
+        return direction == EV_READ ? below.input : output;
+    }
+
+    std::size_t room(short direction, bufferevent_flush_mode mode) const noexcept {
+        if (mode != BEV_NORMAL) {
+            return net::Buffer::npos;
+        }
+        return direction == EV_READ ? input_room() : room_below();
+    }
+
+    bool has_work(short direction, bufferevent_flush_mode mode) const noexcept {
+        return (enabled & direction) != 0 && evbuffer_get_length(source(direction)) > 0 &&
+               room(direction, mode) > 0;
+    }
+
+    /// Calls the program's function for as long as it produces. It may hold data of its own, so it
+    /// is called even with none to give, except for ordinary writing.
+    Run run(short direction, bufferevent_flush_mode mode) {
+        if (mode == BEV_NORMAL &&
+            !(direction == EV_READ ? (enabled & EV_READ) != 0 && input_room() > 0
+                                   : has_work(EV_WRITE, mode))) {
+            return Run::idle;
+        }
+        Run result = Run::idle;
+        do {
+            if (functions_[index_of(direction)](
+                    source(direction), direction == EV_READ ? input : below.output,
+                    static_cast<ev_ssize_t>(room(direction, mode)), mode, context_) != BEV_OK) {
+                result = std::min(result, Run::produced);
+                break;
+            }
+            result = Run::produced_and_willing;
+        } while (has_work(direction, mode));
+        if (result != Run::idle) {
+            note_progress(direction);
+        }
+        return result;
+    }
+
+    // What the watermark holds back has been announced from below already, and will not be again.
+    void pull() {
+        held_back_ = false;
+        Run result = Run::idle;
+        do {
+            result = run(EV_READ, BEV_NORMAL);
+            if (result != Run::idle) {
+                trigger(EV_READ);
+            }
+        } while (result == Run::produced_and_willing && !freed() && has_work(EV_READ, BEV_NORMAL));
+        held_back_ = input_room() == 0 && evbuffer_get_length(below.input) > 0;
+    }
+
+    // What the write callback adds is taken by this loop, and not by a nested one.
+    bool push(bufferevent_flush_mode mode) {
+        const Raised raised{pushing_};
+        bool any = false;
+        Run result = Run::idle;
+        do {
+            result = run(EV_WRITE, mode);
+            if (result != Run::idle) {
+                any = true;
+                trigger(EV_WRITE);
+            }
+        } while (result == Run::produced_and_willing && has_work(EV_WRITE, mode));
+        return any;
+    }
+
+    std::array<bufferevent_filter_cb, 2> functions_;
+    void (*free_context_)(void*);
+    void* context_;
+    bool pushing_ = false;
+    /// Input waits below for room here.
+    bool held_back_ = false;
+};
+
+} // namespace
+} // namespace evloom::libevent
+
+bufferevent* bufferevent_filter_new(bufferevent* underlying, bufferevent_filter_cb input_filter,
+                                    bufferevent_filter_cb output_filter, int options,
+                                    void (*free_context)(void*), void* ctx) {
+    using namespace evloom::libevent;
+    if (underlying == nullptr) {
+        return nullptr;
+    }
+    return or_else<bufferevent*>(nullptr, [&] {
+        return new Filter{
+            Bufferevent::of(underlying), input_filter, output_filter, options, free_context, ctx};
+    });
+}

@@ -1,0 +1,160 @@
+// The bufferevent over a socket, or any other descriptor.
+
+#include "compat/libevent/bufferevent/over_descriptor.hpp"
+#include "compat/libevent/common/log.hpp"
+#include "net/system.hpp"
+
+namespace evloom::libevent {
+namespace {
+
+class SocketBufferevent final : public OverDescriptor {
+public:
+    SocketBufferevent(event_base* base, int fd, int options) : OverDescriptor{base, fd, options} {
+        input->frozen_back = output->frozen_front = true;
+        output->flags |= EVBUFFER_FLAG_DRAINS_TO_FD;
+    }
+
+    int set_fd(int fd) override {
+        replace_fd(fd);
+        // So that the program can discard what was meant for the former peer.
+        input->frozen_back = output->frozen_front = false;
+        if (fd >= 0) {
+            enable(enabled);
+        }
+        return 0;
+    }
+
+private:
+    // With nothing to write, the write callback tells the program that the socket is writable.
+    int start(short direction) override {
+        const bool must_ask = direction == EV_READ || output->bytes.empty() ||
+                              event_pending(&ev_write, EV_TIMEOUT, nullptr) != 0;
+        return must_ask ? watch(direction) : await_writable();
+    }
+
+    void stop(short direction) override {
+        if (direction == EV_READ || !connecting) {
+            unwatch(direction);
+        }
+    }
+
+    void output_added() override {
+        if (going(EV_WRITE)) {
+            await_writable();
+        }
+    }
+
+    void ready(short direction, bool from_kernel) override {
+        const bool was_connecting = connecting;
+        if (connecting && !finish_connecting()) {
+            return;
+        }
+        if (was_connecting && (!going(EV_WRITE) || output->bytes.empty())) {
+            unwatch(EV_WRITE);
+        } else if (direction == EV_WRITE) {
+            send(from_kernel);
+        }
+        if (direction == EV_READ && (!was_connecting || going(EV_READ))) {
+            receive();
+        }
+    }
+
+    /// Returns whether the socket is connected, and still the same after the callback.
+    bool finish_connecting() {
+        const int socket = fd();
+        const int error = net::take_socket_error(socket);
+        if (error == EINPROGRESS || error == EINTR) {
+            return false;
+        }
+        connecting = false;
+        if (error != 0) {
+            unwatch(EV_READ);
+            unwatch(EV_WRITE);
+            errno = error;
+        }
+        trigger_event(error == 0 ? BEV_EVENT_CONNECTED : BEV_EVENT_ERROR);
+        return error == 0 && !connecting && fd() == socket;
+    }
+
+    void receive() {
+        if (input_room() == 0) {
+            apply_watermark();
+        }
+        const std::size_t limit = std::min(input_room(), allowance(EV_READ));
+        if (paused(EV_READ)) {
+            return;
+        }
+        net::Outcome outcome;
+        input->frozen_back = false;
+        {
+            const evbuffer::Batch batch{*input};
+            outcome = attempt([&] { return net::read_some(fd(), input->bytes, limit); });
+        }
+        input->frozen_back = true;
+        if (outcome.bytes > 0) {
+            charge(EV_READ, outcome.bytes);
+            trigger(EV_READ);
+        } else if (outcome.status == net::Outcome::end) {
+            give_up(EV_READ, BEV_EVENT_EOF);
+        } else if (outcome.error) {
+            give_up(EV_READ, BEV_EVENT_ERROR, outcome.error);
+        }
+    }
+
+    void send(bool from_kernel) {
+        const std::size_t limit = allowance(EV_WRITE);
+        if (paused(EV_WRITE)) {
+            return;
+        }
+        net::Outcome outcome;
+        if (!output->bytes.empty()) {
+            output->frozen_front = false;
+            {
+                const evbuffer::Batch batch{*output};
+                outcome = transmit(output->bytes, limit, from_kernel);
+            }
+            output->frozen_front = true;
+        }
+        if (outcome.error) {
+            give_up(EV_WRITE, BEV_EVENT_ERROR, outcome.error);
+            return;
+        }
+        charge(EV_WRITE, outcome.bytes);
+        if (output->bytes.empty()) {
+            unwatch(EV_WRITE);
+        } else if (going(EV_WRITE) && await_writable() != 0) {
+            give_up(EV_WRITE, BEV_EVENT_ERROR);
+            return;
+        }
+        if (outcome.bytes > 0 || outcome.status == net::Outcome::done) {
+            trigger(EV_WRITE);
+        }
+    }
+};
+
+} // namespace
+} // namespace evloom::libevent
+
+using evloom::libevent::Bufferevent;
+using evloom::libevent::SocketBufferevent;
+
+bufferevent* bufferevent_socket_new(event_base* base, evutil_socket_t fd, int options) {
+    return evloom::libevent::or_else<bufferevent*>(nullptr, [&] {
+        return new SocketBufferevent{base, fd, options};
+    });
+}
+
+bufferevent* bufferevent_new(evutil_socket_t fd, bufferevent_data_cb readcb,
+                             bufferevent_data_cb writecb, bufferevent_event_cb errorcb,
+                             void* cbarg) {
+    bufferevent* made = bufferevent_socket_new(nullptr, fd, 0);
+    if (made != nullptr) {
+        bufferevent_setcb(made, readcb, writecb, errorcb, cbarg);
+    }
+    return made;
+}
+
+int bufferevent_base_set(event_base* base, bufferevent* bufev) {
+    const Bufferevent::Hold held{bufev};
+    return dynamic_cast<SocketBufferevent*>(&*held) != nullptr ? held->set_base(base) : -1;
+}

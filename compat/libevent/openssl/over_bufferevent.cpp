@@ -1,0 +1,179 @@
+// The TLS bufferevent over another bufferevent.
+
+#include "compat/libevent/bufferevent/layered.hpp"
+#include "compat/libevent/openssl/tls_driver.hpp"
+
+namespace evloom::libevent {
+namespace {
+
+class TlsOverBufferevent final : public Layered, public TlsDriver {
+public:
+    TlsOverBufferevent(event_base* base, Bufferevent& lower, SSL* ssl, bufferevent_ssl_state role,
+                       int options)
+        : Layered{base, lower, options}, TlsDriver{*this, ssl, role} {
+        begin();
+        attach();
+    }
+
+    using TlsDriver::update;
+
+    int fd() const noexcept override { return Layered::fd(); }
+    bool has_priority() const noexcept override { return true; }
+
+    int set_fd(int fd) override {
+        return move_below([&] { return Layered::set_fd(fd); });
+    }
+    int set_connecting_fd(int fd) override {
+        return move_below([&] { return Layered::set_connecting_fd(fd); });
+    }
+
+private:
+    // A first socket is for the handshake that has begun, and whose greeting may be waiting below.
+    template <typename Move>
+    int move_below(Move move) {
+        if (busy()) {
+            return -1;
+        }
+        const bool first = fd() < 0 && handshaking();
+        if (move() != 0) {
+            return -1;
+        }
+        end_below_ = 0;
+        return or_else(-1, [&] {
+            if (!first) {
+                begin();
+            }
+            bufferevent_enable(&below, both_directions);
+            update();
+            return 0;
+        });
+    }
+
+    // As a bufferevent
+
+    int start(short direction) override {
+        restart_timeout(direction);
+        revive(direction);
+        return 0;
+    }
+
+    void stop(short direction) override {
+        unwatch(direction);
+        update();
+    }
+
+    void output_added() override {
+        keep_write_timeout();
+        revive(EV_WRITE);
+        // A program may shut the SSL object down next.
+        if (!handshaking()) {
+            ready(EV_WRITE, false);
+        }
+    }
+
+    void ready(short direction, bool) override {
+        if (direction == EV_READ) {
+            advance(Events::read);
+            return;
+        }
+        std::size_t before = 0;
+        do {
+            before = output->bytes.size();
+            advance(Events::write);
+        } while (!output->bytes.empty() && output->bytes.size() < before);
+    }
+
+    // The end of the input is reported in its turn, after what is still to be decrypted.
+    void event_below(short what) override {
+        const bool ends = (what & (BEV_EVENT_EOF | BEV_EVENT_ERROR)) != 0;
+        if (ends && (what & BEV_EVENT_READING) != 0 && (what & BEV_EVENT_WRITING) == 0) {
+            end_below_ = what;
+            errno_below_ = errno;
+            advance(Events::read);
+        } else if (const auto rest = static_cast<short>(what & ~BEV_EVENT_CONNECTED); rest != 0) {
+            trigger_event(rest);
+        }
+    }
+
+    void report(short direction, const net::Outcome& outcome) override {
+        if (outcome.error != net::TlsError::truncated &&
+            outcome.error != net::TlsError::closed_in_handshake) {
+            TlsDriver::report(direction, outcome);
+        } else if ((end_below_ & BEV_EVENT_ERROR) != 0) {
+            errno = errno_below_;
+            trigger_event(end_below_);
+        } else {
+            trigger_event(dirty_shutdown_allowed ? BEV_EVENT_EOF : BEV_EVENT_ERROR);
+        }
+    }
+
+    void progressed(short direction) override { note_progress(direction); }
+
+    // What follows the TLS data is the program's again.
+    void disowned() noexcept override {
+        if (must_hand_back()) {
+            net::Buffer rest = end();
+            const evbuffer::Batch batch{*below.input};
+            below.input->bytes.splice_front(rest);
+        }
+    }
+
+    void unlink() noexcept override {
+        disowned();
+        Layered::unlink();
+    }
+
+    // As a transport
+
+    void await(Events events, bool at_once) override {
+        const bool reads = has(events, Events::read);
+        let_read(reads);
+        if (at_once || (reads && (end_below_ != 0 || evbuffer_get_length(below.input) > 0))) {
+            ready_soon(EV_READ);
+        }
+        if (has(events, Events::write) && room_below() > 0) {
+            ready_soon(EV_WRITE);
+        }
+    }
+
+    net::Outcome read(net::Buffer& into, std::size_t limit) override {
+        limit = handshaking() ? limit : std::min(limit, allowance(EV_READ));
+        const evbuffer::Batch batch{*below.input};
+        const std::size_t bytes = into.splice(below.input->bytes, limit);
+        count(EV_READ, bytes);
+        if (bytes > 0) {
+            return {net::Outcome::done, bytes};
+        }
+        return {end_below_ != 0 && below.input->bytes.empty() ? net::Outcome::end
+                                                              : net::Outcome::blocked};
+    }
+
+    net::Outcome write(net::Buffer& from, std::size_t limit) override {
+        limit = freed() ? limit : std::min(limit, room_below());
+        const evbuffer::Batch batch{*below.output};
+        const std::size_t bytes = below.output->bytes.splice(from, limit);
+        count(EV_WRITE, bytes);
+        return {from.empty() ? net::Outcome::done : net::Outcome::blocked, bytes};
+    }
+
+    /// The event that ended the input below, if one has.
+    short end_below_ = 0;
+    int errno_below_ = 0;
+};
+
+} // namespace
+} // namespace evloom::libevent
+
+bufferevent* bufferevent_openssl_filter_new(event_base* base, bufferevent* underlying, ssl_st* ssl,
+                                            bufferevent_ssl_state state, int options) {
+    using namespace evloom::libevent;
+    return make_or_free(ssl, options, [&]() -> bufferevent* {
+        if (underlying == nullptr) {
+            return nullptr;
+        }
+        auto* made = new TlsOverBufferevent{base, Bufferevent::of(underlying), ssl, state, options};
+        const Bufferevent::Hold hold{made};
+        made->update();
+        return made;
+    });
+}
