@@ -16,6 +16,7 @@ struct evbuffer_cb_entry : evloom::libevent::Hooked {
         : callback{current}, obsolete_callback{old}, argument{given} {}
 
     evbuffer_cb_entry* next = nullptr;
+    evbuffer_cb_entry* next_retired = nullptr;
     evbuffer_cb_func callback;
     evbuffer_cb obsolete_callback;
     void* argument;
@@ -31,17 +32,22 @@ struct evbuffer::Deferral : evloom::libevent::Hooked {
     std::size_t removed = 0;
 };
 
-/// Known to the buffer, so that a callback may remove the entry that would be next.
-struct evbuffer::Round {
-    explicit Round(evbuffer& walked) noexcept
-        : buffer{walked}, next{walked.callbacks_}, outer{std::exchange(walked.round_, this)} {}
+/// A walk over the callbacks. Entries that are removed meanwhile last until the outermost one ends,
+/// since it may yet pass through them.
+class evbuffer::Round {
+public:
+    explicit Round(evbuffer& buffer) noexcept : buffer_{buffer} { ++buffer.rounds_; }
     Round(const Round&) = delete;
     Round& operator=(const Round&) = delete;
-    ~Round() { buffer.round_ = outer; }
+    ~Round() {
+        --buffer_.rounds_;
+        while (buffer_.rounds_ == 0 && buffer_.retired_ != nullptr) {
+            delete std::exchange(buffer_.retired_, buffer_.retired_->next_retired);
+        }
+    }
 
-    evbuffer& buffer;
-    evbuffer_cb_entry* next;
-    Round* outer;
+private:
+    evbuffer& buffer_;
 };
 
 evbuffer::evbuffer() noexcept = default;
@@ -80,6 +86,7 @@ void evbuffer::add_cb(evbuffer_cb_entry& entry) noexcept {
 template <typename Predicate>
 bool evbuffer::remove_cb(Predicate matches, bool all) noexcept {
     const std::scoped_lock locked{lock};
+    const Round round{*this};
     bool found = false;
     for (evbuffer_cb_entry** link = &callbacks_; *link != nullptr && (all || !found);) {
         evbuffer_cb_entry* entry = *link;
@@ -87,11 +94,9 @@ bool evbuffer::remove_cb(Predicate matches, bool all) noexcept {
             link = &entry->next;
             continue;
         }
-        for (Round* round = round_; round != nullptr; round = round->outer) {
-            round->next = round->next == entry ? entry->next : round->next;
-        }
         *link = entry->next;
-        delete entry;
+        entry->enabled = false;
+        entry->next_retired = std::exchange(retired_, entry);
         found = true;
     }
     observe_if_needed();
@@ -154,12 +159,12 @@ void evbuffer::announce_and_unlock(evbuffer& second) {
 void evbuffer::call_back(std::size_t added, std::size_t removed) {
     const std::size_t size = bytes.size();
     const evbuffer_cb_info info{size + removed - added, added, removed};
-    for (Round round{*this}; round.next != nullptr;) {
-        const evbuffer_cb_entry& entry = *std::exchange(round.next, round.next->next);
-        if (entry.enabled && entry.callback != nullptr) {
-            entry.callback(this, &info, entry.argument);
-        } else if (entry.enabled && entry.obsolete_callback != nullptr) {
-            entry.obsolete_callback(this, info.orig_size, size, entry.argument);
+    const Round round{*this};
+    for (const evbuffer_cb_entry* entry = callbacks_; entry != nullptr; entry = entry->next) {
+        if (entry->enabled && entry->callback != nullptr) {
+            entry->callback(this, &info, entry->argument);
+        } else if (entry->enabled && entry->obsolete_callback != nullptr) {
+            entry->obsolete_callback(this, info.orig_size, size, entry->argument);
         }
     }
 }

@@ -147,7 +147,7 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
 
 private:
     struct Deferral;
-    struct Round;
+    class Round;
 
     void buffer_changed(evloom::net::Buffer& buffer, std::size_t added,
                         std::size_t removed) noexcept override;
@@ -167,7 +167,7 @@ private:
     std::size_t removed_ = 0;
     Owner* owner_ = nullptr;
     evbuffer_cb_entry* callbacks_ = nullptr;
-    /// The innermost walk over the callbacks.
-    Round* round_ = nullptr;
+    evbuffer_cb_entry* retired_ = nullptr;
+    unsigned rounds_ = 0;
     Deferral* deferral_ = nullptr;
 };
