@@ -21,21 +21,21 @@ using detail::Segment;
 /// Up to this size, copying bytes is cheaper than another link in the chain.
 constexpr std::size_t small_piece = 512;
 
-/// Null if there is no memory.
-Segment::Owned make_external(std::size_t size, Handler<>& release) noexcept {
+Segment::Owned make_external(std::size_t size, Handler<>& release) {
     try {
         Segment::Owned segment = Segment::make(0);
         segment->size = size;
         segment->on_release = std::move(release);
         return segment;
-    } catch (const std::bad_alloc&) {
-        return nullptr;
+    } catch (...) {
+        release();
+        throw;
     }
 }
 
 void fill(Segment& segment, std::string_view bytes) noexcept {
-    std::memcpy(segment.data + segment.size, bytes.data(), bytes.size());
-    segment.size += bytes.size();
+    char* end = segment.data + std::exchange(segment.size, segment.size + bytes.size());
+    std::memcpy(end, bytes.data(), bytes.size());
 }
 
 } // namespace
@@ -63,16 +63,22 @@ Buffer::~Buffer() {
 }
 
 void Buffer::append(std::string_view bytes) {
-    if (reserved_ != nullptr && !bytes.empty()) [[unlikely]] {
-        if (bytes.size() <= reserved_->capacity) {
-            std::memmove(reserved_->data, bytes.data(), bytes.size());
-            commit_in_place(bytes.size());
-            return;
-        }
-        drop_reservation();
+    if (reserved_ != nullptr) [[unlikely]] {
+        append_to_reservation(bytes);
+        return;
     }
     copy_in(bytes);
     tell(bytes.size(), 0);
+}
+
+[[gnu::noinline]] void Buffer::append_to_reservation(std::string_view bytes) {
+    if (bytes.size() > reserved_->capacity) {
+        drop_reservation();
+        append(bytes);
+    } else if (!bytes.empty()) {
+        std::memmove(reserved_->data, bytes.data(), bytes.size());
+        commit_in_place(bytes.size());
+    }
 }
 
 void Buffer::prepend(std::string_view bytes) {
@@ -149,7 +155,7 @@ std::size_t Buffer::splice(Buffer& from, std::size_t count) {
         return 0;
     }
     Segment& first = *from.head_;
-    if (count <= std::min(first.size, small_piece) && !first.in_file() && !first.on_release &&
+    if (count <= std::min(first.size, small_piece) && !first.in_file() && !first.is_awaited() &&
         tail_ != nullptr && count <= tail_->room_after()) {
         copy_in({first.data, count});
         from.remove(count);
@@ -215,32 +221,30 @@ void Buffer::append_shared(const Buffer& from) {
 }
 
 void Buffer::append_borrowed(std::string_view bytes, Handler<> release) {
-    if (!try_append_borrowed(bytes, release)) {
-        release();
-        throw std::bad_alloc{};
-    }
+    append_external(make_external(bytes.size(), release).release(), bytes);
 }
 
-bool Buffer::try_append_borrowed(std::string_view bytes, Handler<>& release) noexcept {
-    Segment::Owned segment = make_external(bytes.size(), release);
-    if (!segment) {
-        return false;
-    }
+void Buffer::append_borrowed(std::string_view bytes, Cleanup cleanup, void* context) {
+    Segment* segment = Segment::make(0).release();
+    segment->cleanup = cleanup;
+    segment->cleanup_context = context;
+    append_external(segment, bytes);
+}
+
+void Buffer::append_external(Segment* segment, std::string_view bytes) noexcept {
     // A segment without a block is never written to.
     segment->data = const_cast<char*>(bytes.data());
-    if (!bytes.empty()) {
-        push_back(segment.release());
+    segment->size = bytes.size();
+    if (bytes.empty()) {
+        Segment::Release{}(segment);
+    } else {
+        push_back(segment);
         tell(bytes.size(), 0);
     }
-    return true;
 }
 
 void Buffer::append_file(FileRange range, Handler<> release) {
     Segment::Owned segment = make_external(range.length, release);
-    if (!segment) {
-        release();
-        throw std::bad_alloc{};
-    }
     if (range.fd < 0 || range.length >= npos - size_) {
         throw_error(range.fd < 0 ? EBADF : EOVERFLOW, "cannot add a file to a buffer");
     }
@@ -350,13 +354,18 @@ Segment* Buffer::pop_front() noexcept {
     return segment;
 }
 
-void Buffer::copy_in(std::string_view bytes) {
-    if (tail_ != nullptr && !bytes.empty() && bytes.size() <= tail_->room_after()) {
-        size_ += bytes.size();
-        fill(*tail_, bytes);
-    } else if (!bytes.empty()) {
-        copy_to_new_blocks(bytes);
+[[gnu::always_inline]] inline void Buffer::copy_in(std::string_view bytes) {
+    if (bytes.empty()) {
+        return;
     }
+    if (tail_ == nullptr && bytes.size() <= Segment::large) {
+        head_ = tail_ = Segment::make(bytes.size()).release();
+    } else if (tail_ == nullptr || bytes.size() > tail_->room_after()) {
+        copy_to_new_blocks(bytes);
+        return;
+    }
+    size_ += bytes.size();
+    fill(*tail_, bytes);
 }
 
 // For bytes that do not all fit into the tail.
@@ -395,7 +404,7 @@ void Buffer::copy_to_new_blocks(std::string_view bytes) {
     }
 }
 
-void Buffer::remove(std::size_t count) noexcept {
+[[gnu::always_inline]] inline void Buffer::remove(std::size_t count) noexcept {
     cursor_ = {};
     scanned_ -= std::min(scanned_, count);
     while (count > 0 && count >= head_->size) {

@@ -142,6 +142,9 @@ std::string_view Buffer::front() const {
 
 std::size_t Buffer::peek(std::span<std::string_view> pieces, std::size_t offset,
                          std::size_t count) const {
+    if (offset == 0 && file_bytes_ == 0) {
+        return peek_memory(pieces, count);
+    }
     std::size_t filled = 0;
     if (!pieces.empty()) {
         visit(offset, offset + std::min(count, npos - offset), [&](std::string_view bytes, auto) {
@@ -180,8 +183,12 @@ std::size_t Buffer::peek_memory(std::span<std::string_view> pieces,
     for (const Segment* segment = head_;
          segment != nullptr && !segment->in_file() && count > 0 && filled < pieces.size();
          segment = segment->next) {
-        pieces[filled] = {segment->data, std::min(segment->size, count)};
-        count -= pieces[filled++].size();
+        pieces[filled++] = {segment->data, segment->size};
+        if (segment->size >= count) {
+            pieces[filled - 1].remove_suffix(segment->size - count);
+            break;
+        }
+        count -= segment->size;
     }
     return filled;
 }
@@ -270,7 +277,9 @@ std::optional<Buffer::Line> Buffer::find_line(LineEnd end, std::size_t from) con
     }
     char before = 0;
     if (end == LineEnd::lf_or_crlf && found > from) {
-        copy({&before, 1}, found - 1);
+        // It has been searched, and so is in memory.
+        const auto [segment, start] = locate(found - 1);
+        before = segment->data[found - 1 - start];
     }
     return before == '\r' ? Line{found - 1, 2} : Line{found, end == LineEnd::crlf ? 2U : 1U};
 }

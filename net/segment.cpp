@@ -68,7 +68,7 @@ private:
     };
 
     // Evicting keeps a burst of one size from shutting the other sizes out for good.
-    bool make_room(std::size_t size) noexcept {
+    [[gnu::noinline]] bool make_room(std::size_t size) noexcept {
         if (!std::exchange(opened_, true)) {
             thread_local const CloseAtThreadExit closer{*this};
             room_ = cache_limit;
@@ -93,6 +93,10 @@ private:
     bool opened_ = false;
 };
 
+// Only glibc lets a library that is loaded late reach such a variable without a call.
+#ifdef __GLIBC__
+[[gnu::tls_model("initial-exec")]]
+#endif
 constinit thread_local BlockCache cache;
 
 } // namespace
@@ -131,7 +135,13 @@ void Segment::Release::operator()(Segment* segment) const noexcept {
         segment->owners.fetch_sub(1, std::memory_order_acq_rel) > 1) {
         return;
     }
-    segment->on_release();
+    if (segment->on_release) {
+        segment->on_release();
+    } else if (segment->cleanup != nullptr) {
+        const auto drained = static_cast<std::size_t>(segment->offset);
+        segment->cleanup(segment->data - drained, drained + segment->size,
+                         segment->cleanup_context);
+    }
     const std::size_t room = segment->capacity;
     segment->~Segment();
     if (room > large || !cache.keep(segment, room)) {

@@ -28,6 +28,8 @@ struct Segment {
     Owned share(std::size_t count);
 
     bool in_file() const noexcept { return fd >= 0; }
+    /// Somebody is told when its bytes are no longer needed.
+    bool is_awaited() const noexcept { return on_release || cleanup != nullptr; }
     char* block() noexcept { return reinterpret_cast<char*>(this + 1); }
 
     std::size_t room_after() noexcept {
@@ -43,9 +45,8 @@ struct Segment {
 
     void advance(std::size_t count) noexcept {
         size -= count;
-        if (in_file()) {
-            offset += count;
-        } else {
+        offset += count;
+        if (!in_file()) {
             data += count;
         }
     }
@@ -58,6 +59,9 @@ struct Segment {
     /// The segment that keeps the bytes alive, if that is another one.
     Owned source;
     Handler<> on_release;
+    Buffer::Cleanup cleanup = nullptr;
+    void* cleanup_context = nullptr;
+    /// In the file, or from the start of borrowed memory.
     std::uint64_t offset = 0;
     int fd = -1;
     /// Atomic, because buffers that share bytes may go to different threads.

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 
 #include <fcntl.h>
@@ -74,6 +75,25 @@ ssize_t without_sigpipe(std::size_t offered, Write write) noexcept {
 
 #endif
 
+// writev() to a descriptor that need not be a socket.
+ssize_t write_vectors(int fd, const iovec* vectors, int count, std::size_t offered) noexcept {
+#if defined(__linux__) && defined(RWF_NOWAIT)
+    // RWF_NOSIGNAL, of Linux 6.18, saves the two changes of the signal mask. Older kernels refuse
+    // it, as do some devices and sandboxes.
+    constexpr int no_signal = 0x100;
+    static constinit std::atomic<bool> refused = false;
+    if (!refused.load(std::memory_order_relaxed)) {
+        const ssize_t result =
+            uninterrupted([&] { return ::pwritev2(fd, vectors, count, -1, no_signal); });
+        if (result >= 0 || (errno != EOPNOTSUPP && errno != ENOSYS && errno != EPERM)) {
+            return result;
+        }
+        refused.store(true, std::memory_order_relaxed);
+    }
+#endif
+    return without_sigpipe(offered, [&] { return ::writev(fd, vectors, count); });
+}
+
 // With the results of write().
 ssize_t send_file([[maybe_unused]] int socket, [[maybe_unused]] Buffer::FileRange file) noexcept {
 #if defined(__linux__)
@@ -113,9 +133,11 @@ Outcome finish_write(Buffer& from, ssize_t result, std::size_t offered) noexcept
 Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) noexcept {
     // The usual case is spared the setting up of the arrays.
     if (std::string_view first;
-        is_socket && from.peek_memory({&first, 1}, limit) == 1 && first.size() == limit) {
+        from.peek_memory({&first, 1}, limit) == 1 && first.size() == limit) {
+        const iovec only{const_cast<char*>(first.data()), limit};
         const ssize_t result =
-            uninterrupted([&] { return ::send(fd, first.data(), limit, MSG_NOSIGNAL); });
+            is_socket ? uninterrupted([&] { return ::send(fd, first.data(), limit, MSG_NOSIGNAL); })
+                      : write_vectors(fd, &only, 1, limit);
         return finish_write(from, result, limit);
     }
     std::array<std::string_view, max_pieces> pieces;
@@ -131,9 +153,7 @@ Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) no
     message.msg_iovlen = static_cast<decltype(message.msg_iovlen)>(count);
     const ssize_t result =
         is_socket ? uninterrupted([&] { return ::sendmsg(fd, &message, MSG_NOSIGNAL); })
-                  : without_sigpipe(offered, [&] {
-                        return ::writev(fd, vectors.data(), static_cast<int>(count));
-                    });
+                  : write_vectors(fd, vectors.data(), static_cast<int>(count), offered);
     return finish_write(from, result, offered);
 }
 
@@ -198,11 +218,19 @@ Outcome read_some(int fd, Buffer& into, std::size_t limit) {
     return read_descriptor(fd, false, into, limit);
 }
 
-Outcome write_some(int fd, Buffer& from, std::size_t limit) {
+Outcome write_guessing(int fd, bool& is_socket, Buffer& from, std::size_t limit) {
     silence_sigpipe(fd);
-    const Outcome outcome = write_descriptor(fd, true, from, limit);
-    return outcome.error == std::errc::not_a_socket ? write_descriptor(fd, false, from, limit)
-                                                    : outcome;
+    const Outcome outcome = write_descriptor(fd, is_socket, from, limit);
+    if (outcome.status != Outcome::failed || outcome.error != std::errc::not_a_socket) {
+        return outcome;
+    }
+    is_socket = false;
+    return write_descriptor(fd, false, from, limit);
+}
+
+Outcome write_some(int fd, Buffer& from, std::size_t limit) {
+    bool is_socket = true;
+    return write_guessing(fd, is_socket, from, limit);
 }
 
 } // namespace evloom::net

@@ -167,12 +167,9 @@ int evbuffer_add_reference(evbuffer* outbuf, const void* data, size_t datlen,
         return -1;
     }
     return or_else(-1, [&] {
-        evloom::net::Handler<> release;
-        if (cleanupfn != nullptr) {
-            release = [=] { cleanupfn(data, datlen, cleanupfn_arg); };
-        }
-        const std::string_view bytes{static_cast<const char*>(data), datlen};
-        return outbuf->bytes.try_append_borrowed(bytes, release) ? 0 : throw std::bad_alloc{};
+        outbuf->bytes.append_borrowed({static_cast<const char*>(data), datlen}, cleanupfn,
+                                      cleanupfn_arg);
+        return 0;
     });
 }
 

@@ -45,7 +45,7 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
         Batch(const Batch&) = delete;
         Batch& operator=(const Batch&) = delete;
         // NOLINTNEXTLINE(bugprone-exception-escape): the program's own exceptions pass
-        ~Batch() noexcept(false) {
+        [[gnu::always_inline]] ~Batch() noexcept(false) {
             --buffer_.batches_;
             if (buffer_.has_news()) {
                 buffer_.announce_and_unlock();
@@ -132,6 +132,8 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
     std::uint32_t flags = 0;
     bool frozen_front = false;
     bool frozen_back = false;
+    /// The descriptor of the last write, if that turned out to be no socket.
+    int plain_descriptor = -1;
 
     bool has_callbacks() const noexcept { return callbacks_ != nullptr; }
 
@@ -153,8 +155,8 @@ private:
                         std::size_t removed) noexcept override;
     bool has_news() const noexcept { return (added_ | removed_) != 0 && batches_ == 0; }
     void announce();
-    void announce_and_unlock();
-    void announce_and_unlock(evbuffer& second);
+    [[gnu::noinline]] void announce_and_unlock();
+    [[gnu::noinline]] void announce_and_unlock(evbuffer& second);
     void call_back(std::size_t added, std::size_t removed);
     void call_back_later(std::size_t added, std::size_t removed) noexcept;
     void call_back_deferred();
