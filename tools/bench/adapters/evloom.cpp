@@ -2,6 +2,8 @@
 
 #include <evloom/evloom.hpp>
 #ifdef EVBENCH_NET
+#include "adapters/evloom_buffer.hpp"
+
 #include <evloom/net/stream.hpp>
 #endif
 
@@ -73,6 +75,8 @@ struct Evloom {
     };
 
 #ifdef EVBENCH_NET
+    using Buffer = EvloomBuffer;
+
     struct Echo {
         Echo(Loop& loop, int fd) : stream{loop, evloom::Descriptor{fd}} {
             stream.on_data([this](evloom::net::Buffer& input) { stream.write(input); });

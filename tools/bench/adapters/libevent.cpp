@@ -1,3 +1,4 @@
+#include "adapters/libevent_buffer.hpp"
 #include "adapters/libevent_events.hpp"
 #include "adapters/libevent_loop.hpp"
 #include "worker/workloads.hpp"
@@ -57,6 +58,8 @@ struct Libevent {
 
         void send(Loop&) { event_active(&watcher, EV_READ, 0); }
     };
+
+    using Buffer = LibeventBuffer;
 
     struct Echo {
         Echo(Loop& loop, int fd) {

@@ -48,6 +48,47 @@ void add_event_operations(std::vector<Row>& rows) {
     }
 }
 
+void add_buffer_operations(std::vector<Row>& rows) {
+    struct Operation {
+        const char* name;
+        std::size_t size;
+        const char* title;
+    };
+    constexpr Operation operations[] = {
+        {"new", 1, "make and free"},
+        {"drain", 32, "add and drain 32 B"},
+        {"drain", 16384, "add and drain 16 KiB"},
+        {"remove", 32, "add and remove 32 B"},
+        {"remove", 4096, "add and remove 4 KiB"},
+        {"printf", 32, "printf of 32 B"},
+        {"prepend", 32, "prepend 32 B"},
+        {"reserve", 32, "reserve and commit 32 B"},
+        {"reserve", 4096, "reserve and commit 4 KiB"},
+        {"reference", 4096, "add a reference"},
+        {"move", 4096, "move all to another"},
+        {"split", 100, "move 100 B to another"},
+        {"split", 4096, "move 4 KiB to another"},
+        {"pullup", 256, "pull up 16 pieces"},
+        {"front", 256, "pull up one piece"},
+        {"peek", 256, "peek at 16 pieces"},
+        {"copyout", 32, "copy out 32 B"},
+        {"search", 64, "search 64 B"},
+        {"search", 4096, "search 4 KiB"},
+        {"readln", 16, "read a line of 16 B"},
+        {"readln", 2000, "read a line of 2,000 B"},
+        {"read", 64, "read 64 B of a socket"},
+        {"send", 64, "write 64 B to a socket"},
+        {"pipe", 64, "write 64 B to a pipe"},
+    };
+    for (const auto& [name, size, title] : operations) {
+        rows.push_back({std::string{"buffer."} + name + "." + std::to_string(size),
+                        std::string{"buffer: "} + title,
+                        {std::string{"buffer_"} + name, size},
+                        "time",
+                        {"libevent", 1}});
+    }
+}
+
 } // namespace
 
 std::vector<Contestant> all_contestants() {
@@ -146,6 +187,7 @@ std::vector<Row> all_rows() {
     // clang-format on
     add_event_operations(rows);
     std::ranges::move(http_rows(), std::back_inserter(rows));
+    add_buffer_operations(rows);
     return rows;
 }
 

@@ -11,10 +11,12 @@
 //   Async(loop, callback)  is active from the start; send(loop)
 //   Poster(loop)           keeps the loop alive; post(function); needs Loop's run() and stop().
 //   Echo(loop, fd)         see stream_workloads.hpp
+//   Buffer()               see buffer_workloads.hpp
 //
 // `shares_descriptors` says that two Io watchers may watch one descriptor.
 
 #include "worker/async_workloads.hpp"
+#include "worker/buffer_workloads.hpp"
 #include "worker/harness.hpp"
 #include "worker/io_workloads.hpp"
 #include "worker/stream_workloads.hpp"
@@ -63,6 +65,12 @@ void run_workload(const Job& job) {
     }
     if constexpr (requires { typename Library::Echo; }) {
         if (run_stream_workload<Library>(job)) {
+            return;
+        }
+    }
+    if constexpr (requires { typename Library::Buffer; }) {
+        if (job.workload.starts_with("buffer_") &&
+            BufferWorkloads<typename Library::Buffer>{job}.run()) {
             return;
         }
     }
