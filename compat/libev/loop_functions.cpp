@@ -115,6 +115,7 @@ void ev_set_invoke_pending_cb(ev_loop* loop, ev_loop_callback invoke_pending_cb)
 void ev_set_loop_release_cb(ev_loop* loop, ev_loop_callback release, ev_loop_callback acquire) {
     loop->release_hook = release;
     loop->acquire_hook = acquire;
+    loop->announce_polls();
 }
 
 void ev_feed_event(ev_loop* loop, void* w, int revents) {

@@ -48,12 +48,6 @@ void Engine::release() noexcept {
     pending_.abandon();
 }
 
-void Engine::let_go() noexcept {
-    if (--holds_ == 0) {
-        delete this;
-    }
-}
-
 // The slow part of attach_io(). Returns whether the descriptor can be added to the table.
 bool Engine::admit(Head& watcher, int fd, int events) {
     if (fds_.covers(fd) && !waiting_ && !descriptors_intact()) {

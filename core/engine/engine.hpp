@@ -88,6 +88,9 @@ public:
         return event;
     }
 
+    /// Has before_wait() and after_wait() called around a look that does not block, too.
+    void announce_polls() noexcept { announces_polls_ = true; }
+
     void suspend() noexcept;
     void resume() noexcept;
     void set_io_collect_interval(Nanos interval) noexcept { io_interval_ = interval; }
@@ -298,7 +301,11 @@ private:
     /// Why the backend instance has to be replaced.
     enum class Damage { none, stale, descriptor_closed };
 
-    void let_go() noexcept;
+    void let_go() noexcept {
+        if (--holds_ == 0) {
+            delete this;
+        }
+    }
     void release() noexcept;
     bool admit(Head& watcher, int fd, int events);
     WatcherList& phase(WatcherKind kind) noexcept;
@@ -374,6 +381,7 @@ private:
     unsigned holds_ = 1;
     bool retired_ = false;
     bool waiting_ = false;
+    bool announces_polls_ = false;
     bool time_read_after_wait_ = false;
     /// Callbacks other than idle and check watchers have run since the prepare watchers did.
     bool prepare_owed_ = false;

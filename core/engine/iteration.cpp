@@ -183,9 +183,11 @@ bool Engine::look_for_events(bool may_block, std::size_t pending_before) {
     }
     repairs_in_a_row_ = 0;
 
-    collect_timers();
-    if (!periodics_.empty()) {
-        periodics_.collect();
+    if (time_read_after_wait_) {
+        collect_timers();
+        if (!periodics_.empty()) {
+            periodics_.collect();
+        }
     }
     return !may_block || woken || result == -EINTR || pending_.size() != pending_before;
 }
@@ -225,13 +227,18 @@ int Engine::wait(Nanos timeout, const evloom_ready** ready) {
     }
 
     waiting_ = true;
-    before_wait(timeout);
+    const bool announced = timeout != 0 || announces_polls_;
+    if (announced) {
+        before_wait(timeout);
+    }
     if (nap > 0) {
         const timespec length{static_cast<time_t>(nap / second), static_cast<long>(nap % second)};
         ::nanosleep(&length, nullptr);
     }
     const int result = backend_.wait(timeout, ready);
-    after_wait();
+    if (announced) {
+        after_wait();
+    }
     waiting_ = false;
 
     time_read_after_wait_ = keeps_time();
@@ -250,8 +257,11 @@ void Engine::book_time(Duration& account) noexcept {
 
 // Returns whether anyone asked for an iteration.
 bool Engine::collect_wake_ups() noexcept {
-    const int events = pending_.cancel(wake_watcher_);
     const std::uint32_t reasons = waker_->wake_up();
+    if (reasons == 0 && wake_watcher_.pending == 0) [[likely]] {
+        return false;
+    }
+    const int events = pending_.cancel(wake_watcher_);
     if (events != 0) {
         // Readable for no known reason: a late ring, or the number is someone else's by now.
         if ((events & bits(Events::error)) != 0 || (reasons == 0 && !descriptors_intact())) {

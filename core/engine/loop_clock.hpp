@@ -15,6 +15,13 @@ namespace evloom::core {
 /// only read when someone asks for it.
 class EVLOOM_API LoopClock {
 public:
+    /// The clock behind std::chrono::steady_clock, without the extra call into the C++ library.
+#ifdef __APPLE__
+    static constexpr clockid_t steady_clock = CLOCK_MONOTONIC_RAW;
+#else
+    static constexpr clockid_t steady_clock = CLOCK_MONOTONIC;
+#endif
+
     explicit LoopClock(Clock* source) noexcept;
 
     /// The time of the last update().
@@ -47,13 +54,6 @@ public:
     }
 
 private:
-    // The clock behind std::chrono::steady_clock, without the extra call into the C++ library.
-#ifdef __APPLE__
-    static constexpr clockid_t steady_clock = CLOCK_MONOTONIC_RAW;
-#else
-    static constexpr clockid_t steady_clock = CLOCK_MONOTONIC;
-#endif
-
     static Nanos read(clockid_t clock) noexcept {
         timespec time;
         ::clock_gettime(clock, &time);

@@ -3,6 +3,7 @@
 #include "compat/libevent/event/base.hpp"
 
 #include "compat/libevent/event/debug_mode.hpp"
+#include "compat/libevent/event/rough_clock.hpp"
 
 using namespace evloom;
 using namespace evloom::libevent;
@@ -18,13 +19,17 @@ event_base::event_base(const evloom_backend& backend, const event_config& config
                                   ? core::TimerQueue::Timing::exact
                                   : core::TimerQueue::Timing::batched,
                     .time_on_demand = true}},
-      caches_time_{(config.flags & EVENT_BASE_FLAG_NO_CACHE_TIME) == 0}, limits_{config.limits} {
+      caches_time_{(config.flags & EVENT_BASE_FLAG_NO_CACHE_TIME) == 0},
+      rough_from_{(config.flags & EVENT_BASE_FLAG_PRECISE_TIMER) != 0 ? core::never
+                                                                      : 256 * RoughClock::lag()},
+      limits_{config.limits} {
     if ((config.flags & EVENT_BASE_FLAG_NOLOCK) == 0 && threading.locks.alloc != nullptr) {
         const auto new_condition = threading.conditions.alloc_condition;
         if (!lock.enable() ||
             (new_condition != nullptr && (call_ended_ = new_condition(0)) == nullptr)) {
             throw std::bad_alloc{};
         }
+        announce_polls();
     }
     loop_.emplace(core::Access::loop_of(*this));
 }
@@ -100,9 +105,19 @@ bool event_base::set_priority_count(int count) {
     return true;
 }
 
-// The engine's timers cost the same whatever their length, so nothing marks such a timeout.
 const timeval& event_base::common_timeout(Nanos length) {
-    return common_timeouts_.try_emplace(length, to_timeval(length)).first->second;
+    constexpr std::size_t most = 256;
+    const timeval wanted = to_timeval(length);
+    for (const timeval& known : common_timeouts_) {
+        if (to_nanos(known) == to_nanos(wanted)) {
+            return known;
+        }
+    }
+    if (common_timeouts_.size() == most) {
+        throw std::length_error{"a base can have 256 common timeouts"};
+    }
+    common_timeouts_.reserve(most);
+    return common_timeouts_.emplace_back(wanted);
 }
 
 void event_base::add_virtual_events(int change) noexcept {

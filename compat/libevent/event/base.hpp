@@ -122,6 +122,7 @@ private:
 
     void remove_all_events(bool run_finalizers);
 
+    Nanos start_of(const timeval* timeout, Nanos length) noexcept;
     int add_until(event& ev, const Nanos* deadline) noexcept;
     void insert(event& ev);
     void watch(event& ev, int fd);
@@ -178,11 +179,13 @@ private:
     unsigned long loop_thread_ = 0;
     Nanos wakes_at_ = evloom::core::long_ago;
 
+    /// Common timeouts of this length or more may count from the RoughClock.
+    Nanos rough_from_;
     evloom::libevent::DispatchLimits limits_;
     /// The events that become active after the next look.
     TAILQ_HEAD(, event_callback) later_ = TAILQ_HEAD_INITIALIZER(later_);
     evloom::libevent::SignalEvents signal_events_{*this};
-    std::pmr::map<Nanos, timeval> common_timeouts_{evloom::libevent::hooked_memory()};
+    std::pmr::vector<timeval> common_timeouts_{evloom::libevent::hooked_memory()};
     /// Last, since it ends the engine.
     std::optional<evloom::Loop> loop_;
 };

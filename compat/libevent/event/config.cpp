@@ -63,7 +63,8 @@ Wishes wishes_of(const event_config& config) {
             wishes.backend.append(method).append(",");
         }
     }
-    if (wishes.backend.empty()) {
+    // With none left, the list of exclusions makes the error. With no exclusion it is the default.
+    if (wishes.backend.empty() || exclusions.empty()) {
         wishes.backend = exclusions;
     }
     for (const auto& [feature, capability] : features) {

@@ -101,7 +101,9 @@ void event_base::look(bool may_block) {
     restart_ = false;
     ++looks_;
     deferred_in_iteration_ = 0;
-    note_counts();
+    if (!pending().empty()) {
+        note_counts();
+    }
 }
 
 void event_base::before_wait(Nanos timeout) {

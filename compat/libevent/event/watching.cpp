@@ -2,6 +2,7 @@
 
 #include "compat/libevent/event/base.hpp"
 #include "compat/libevent/event/debug_mode.hpp"
+#include "compat/libevent/event/rough_clock.hpp"
 #include "core/system/descriptors.hpp"
 
 #include <cerrno>
@@ -20,6 +21,11 @@ int interest_of(const event& ev, const evloom_backend& backend) noexcept {
     return (wants(EV_READ) ? EVLOOM_READ : 0) | (wants(EV_WRITE) ? EVLOOM_WRITE : 0) |
            (wants(EV_CLOSED, EVLOOM_CAN_PEER_CLOSE) ? EVLOOM_CLOSED : 0) |
            (wants(EV_ET, EVLOOM_CAN_EDGE_TRIGGER) ? EVLOOM_EDGE : 0);
+}
+
+int waited_for(const event& ev) noexcept {
+    return (has_flag(ev, EVLIST_INSERTED) ? ev.ev_events & (io_bits | EV_SIGNAL) : 0) |
+           (head_of(ev).slot != 0 ? EV_TIMEOUT : 0);
 }
 
 [[noreturn, gnu::noinline]] void throw_unwatchable(int fd, int error) {
@@ -55,6 +61,18 @@ int delete_event(event* ev, event_base::Blocking blocking) {
     });
 }
 
+[[gnu::noinline]] int pending_in_full(const event* ev, short events, timeval* tv) {
+    const auto ask = [=](event_base& base) {
+        const int flags = base.pending_flags(*ev) & events & (EV_TIMEOUT | io_bits | EV_SIGNAL);
+        if (tv != nullptr && (flags & EV_TIMEOUT) != 0) {
+            const Nanos left = core::minus(times_of(*ev).deadline, base.now());
+            *tv = to_timeval(std::max<Nanos>(core::plus(base.clock().wall_now(), left), 0));
+        }
+        return flags;
+    };
+    return std::max(with_base(const_cast<event*>(ev), "event_pending", ask), 0);
+}
+
 int finalize_event(event* ev, Turn turn, event_finalize_callback_fn finalizer) {
     return with_base(ev, "event_finalize", [=](event_base& base) {
         base.finalize(*ev, turn, finalizer);
@@ -72,12 +90,21 @@ int event_base::add(event& ev, const timeval* timeout) noexcept {
         return add_until(ev, nullptr);
     }
     const Nanos length = to_nanos(*timeout);
-    const Nanos deadline = core::plus(now(), length);
+    const Nanos deadline = core::plus(start_of(timeout, length), length);
     const int result = add_until(ev, &deadline);
     if (result == 0 && (ev.ev_events & (EV_PERSIST | EV_SIGNAL)) == EV_PERSIST) {
         times_of(ev).interval = length;
     }
     return result;
+}
+
+// The engine's timers cost the same whatever their length. What a common timeout can still save is
+// the exact clock, which outside callbacks is most of the cost.
+Nanos event_base::start_of(const timeval* timeout, Nanos length) noexcept {
+    const std::less<> before;
+    const bool is_common = !before(timeout, common_timeouts_.data()) &&
+                           before(timeout, common_timeouts_.data() + common_timeouts_.size());
+    return is_common && !may_cache_time_ && length >= rough_from_ ? RoughClock::latest() : now();
 }
 
 int event_base::add_until(event& ev, const Nanos* deadline) noexcept {
@@ -355,9 +382,7 @@ int event_base::pending_flags(const event& ev) noexcept {
     const Head& head = head_of(ev);
     const int events =
         pending().events_of(head) | (has_flag(ev, EVLIST_ACTIVE_LATER) ? by_hand : 0);
-    const bool inserted = has_flag(ev, EVLIST_INSERTED) && (events & timer_expired) == 0;
-    return (inserted ? ev.ev_events & (io_bits | EV_SIGNAL) : 0) | flags_for(ev, events) |
-           (head.slot != 0 ? EV_TIMEOUT : 0);
+    return ((events & timer_expired) == 0 ? waited_for(ev) : 0) | flags_for(ev, events);
 }
 
 void event_base::note_counts() noexcept {
@@ -401,18 +426,11 @@ int event_remove_timer(event* ev) {
 }
 
 int event_pending(const event* ev, short events, timeval* tv) {
-    const auto ask = [=](event_base& base) {
-        const int flags = base.pending_flags(*ev) & events & (EV_TIMEOUT | io_bits | EV_SIGNAL);
-        if (tv != nullptr && (flags & EV_TIMEOUT) != 0) {
-            const Nanos left = core::minus(times_of(*ev).deadline, base.now());
-            *tv = to_timeval(std::max<Nanos>(core::plus(base.clock().wall_now(), left), 0));
-        }
-        return flags;
-    };
-    if (threading.locks.lock == nullptr && !is_busy(*ev) && !debug_mode) {
-        return 0;
+    if (threading.locks.lock != nullptr || debug_mode || is_active(*ev) ||
+        (tv != nullptr && is_busy(*ev))) {
+        return pending_in_full(ev, events, tv);
     }
-    return std::max(with_base(const_cast<event*>(ev), "event_pending", ask), 0);
+    return waited_for(*ev) & events;
 }
 
 int event_finalize(unsigned, event* ev, event_finalize_callback_fn finalizer) {
