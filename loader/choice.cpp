@@ -1,5 +1,6 @@
 #include "loader/choice.hpp"
 
+#include "loader/discovery.hpp"
 #include "loader/environment.hpp"
 #include "loader/failure.hpp"
 #include "loader/probe.hpp"
@@ -30,6 +31,18 @@ std::optional<Failure> try_backend(const evloom_backend& backend, const Start& s
     }
 }
 
+/// All that a choice depends on, as long as every backend works.
+std::string question_of(std::span<const std::string> plugin_path, const Request& request) {
+    std::string question = std::to_string(static_cast<std::uint32_t>(request.required));
+    const auto add = [&question](std::string_view part) {
+        question.append(1, ' ').append(std::to_string(part.size())).append(1, ':').append(part);
+    };
+    add(request.list);
+    add(trusted_variable(plugin_path_variable));
+    std::ranges::for_each(plugin_path, add);
+    return question;
+}
+
 } // namespace
 
 Request request_for(const Wishes& wishes) {
@@ -58,11 +71,23 @@ BackendReport choose(BackendReport found, const Request& request, const Start& s
     }
 }
 
-const evloom_backend& selected_or_throw(BackendReport report) {
-    if (const Candidate* selected = report.selected()) {
-        return *selected->table;
+const evloom_backend& start_on_best(std::span<const std::string> plugin_path,
+                                    const Request& request, const Start& start) {
+    Registry& registry = Registry::instance();
+    std::string question = question_of(plugin_path, request);
+    if (const evloom_backend* known = registry.answer_to(question);
+        known != nullptr && !try_backend(*known, start)) {
+        return *known;
     }
-    throw BackendError{std::move(report)};
+    BackendReport report = choose(discover(plugin_path, Loading::on_demand), request, start);
+    const Candidate* selected = report.selected();
+    if (selected == nullptr) {
+        throw BackendError{std::move(report)};
+    }
+    if (std::ranges::count(report.candidates, Verdict::unusable, &Candidate::verdict) == 0) {
+        registry.note_answer(std::move(question), *selected->table);
+    }
+    return *selected->table;
 }
 
 } // namespace evloom::loader

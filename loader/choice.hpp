@@ -5,6 +5,7 @@
 #include <evloom/backends.hpp>
 
 #include <functional>
+#include <span>
 
 namespace evloom::loader {
 
@@ -17,7 +18,8 @@ EVLOOM_API Request request_for(const Wishes& wishes);
 /// Loads, probes and starts the candidates in `found` in order of preference, until one works.
 BackendReport choose(BackendReport found, const Request& request, const Start& start);
 
-/// The selected backend. Throws BackendError if there is none.
-const evloom_backend& selected_or_throw(BackendReport report);
+/// The same for all that is on the search path. Returns the backend, or throws BackendError.
+const evloom_backend& start_on_best(std::span<const std::string> plugin_path,
+                                    const Request& request, const Start& start);
 
 } // namespace evloom::loader

@@ -9,20 +9,19 @@
 namespace evloom::loader {
 
 const evloom_backend& choose_for_drop_in(const Wishes& wishes, const Start& start) {
-    const auto choose_from = [&](const Request& request) {
-        return choose(discover(wishes.plugin_path, Loading::on_demand), request, start);
-    };
     if (const Request operators = request_for({.required = wishes.required});
         !WishList{operators.list}.blank()) {
-        BackendReport report = choose_from(operators);
-        const bool for_want_of_capability =
-            report.error && std::ranges::count(report.candidates, Verdict::lacks_capability,
-                                               &Candidate::verdict) > 0;
-        if (!for_want_of_capability) {
-            return selected_or_throw(std::move(report));
+        try {
+            return start_on_best(wishes.plugin_path, operators, start);
+        } catch (const BackendError& error) {
+            if (std::ranges::count(error.report().candidates, Verdict::lacks_capability,
+                                   &Candidate::verdict) == 0) {
+                throw;
+            }
         }
     }
-    return selected_or_throw(choose_from({wishes.backend, wishes.required, "the program's list"}));
+    return start_on_best(wishes.plugin_path,
+                         {wishes.backend, wishes.required, "the program's list"}, start);
 }
 
 std::vector<const evloom_backend*> loaded_backends() {

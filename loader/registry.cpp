@@ -68,6 +68,7 @@ void Registry::rescan() {
         }
     }
     lock.lock();
+    answer_ = nullptr;
     std::erase_if(files_, [](const auto& file) { return file.second.table == nullptr; });
 }
 
@@ -103,6 +104,17 @@ bool Registry::passed_probe(const evloom_backend& backend) {
 void Registry::note_passed_probe(const evloom_backend& backend) {
     const std::lock_guard lock{mutex_};
     probed_.insert(&backend);
+}
+
+const evloom_backend* Registry::answer_to(const std::string& question) {
+    const std::lock_guard lock{mutex_};
+    return question == question_ ? answer_ : nullptr;
+}
+
+void Registry::note_answer(std::string question, const evloom_backend& backend) noexcept {
+    const std::lock_guard lock{mutex_};
+    question_ = std::move(question);
+    answer_ = &backend;
 }
 
 } // namespace evloom::loader

@@ -38,6 +38,11 @@ public:
     bool passed_probe(const evloom_backend& backend);
     void note_passed_probe(const evloom_backend& backend);
 
+    /// The last choice, since choosing costs as much as making a loop. Null for another question,
+    /// and after a rescan.
+    const evloom_backend* answer_to(const std::string& question);
+    void note_answer(std::string question, const evloom_backend& backend) noexcept;
+
 private:
     Registry();
 
@@ -49,6 +54,8 @@ private:
     std::map<std::string, Listing> folders_;
     std::map<std::string, Candidate> files_;
     std::set<const evloom_backend*> probed_;
+    std::string question_;
+    const evloom_backend* answer_ = nullptr;
 };
 
 } // namespace evloom::loader

@@ -284,7 +284,13 @@ protected:
     /// without the phases around it. Returns whether it has read the clock after the wait.
     bool gather(bool may_block);
     /// Reads the clock.
-    void update_time() noexcept;
+    void update_time() noexcept {
+        clock_.update();
+        if (timers_.empty()) {
+            // The length of the next timer, and with it its tolerance, counts from here.
+            timers_.take_due(last_timer_look_ = timer_now(), order_of_deadlines());
+        }
+    }
     /// Replaces the kernel state now if a fork or damage calls for it. Throws KernelError.
     void mend();
 

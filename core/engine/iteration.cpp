@@ -106,14 +106,6 @@ void Engine::iterate(bool may_block) {
     return time_read_after_wait_;
 }
 
-void Engine::update_time() noexcept {
-    clock_.update();
-    if (timers_.empty()) {
-        // The length of the next timer, and with it its tolerance, counts from the last look.
-        collect_timers();
-    }
-}
-
 void Engine::announce_fork() noexcept {
     announced_fork_count_ = fork_count();
     report_unannounced_ = false;

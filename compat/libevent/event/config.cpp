@@ -7,7 +7,6 @@
 #include "loader/environment.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 using namespace evloom;
 using namespace evloom::libevent;
@@ -47,8 +46,8 @@ bool is_avoided(std::string_view method, const event_config& config) {
         return true;
     }
     std::string variable = "EVENT_NO";
-    for (const unsigned char letter : method) {
-        variable += static_cast<char>(std::toupper(letter));
+    for (const char letter : method) {
+        variable += letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
     }
     return (config.flags & EVENT_BASE_FLAG_IGNORE_ENV) == 0 && is_set(variable.c_str());
 }
