@@ -44,13 +44,14 @@ public:
             {"buffer_send", &Self::write_socket},
             {"buffer_pipe", &Self::write_pipe},
         };
+        bool found = false;
         for (const auto& [name, workload] : workloads) {
             if (name == job_.workload) {
                 (this->*workload)();
-                return true;
+                found = true;
             }
         }
-        return false;
+        return found;
     }
 
 private:
