@@ -6,7 +6,6 @@
 #include <system_error>
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 namespace evloom::net::dns {
 namespace {
@@ -30,17 +29,6 @@ void check(const ResolverOptions& options) {
     require(options.max_in_flight <= in_flight_limit, "a resolver's max_in_flight is at most 256");
     require(options.source.family() != Address::Family::local,
             "a resolver's source must be an IP address");
-}
-
-/// What resolv.conf(5) searches if it is not told: the domain in the machine's own name.
-std::vector<std::string> own_domain() {
-    std::array<char, 256> buffer{};
-    ::gethostname(buffer.data(), buffer.size() - 1);
-    const std::optional<Name> host = parse_name(buffer.data(), NameKind::host);
-    if (!host || host->text.find('.') == std::string::npos) {
-        return {};
-    }
-    return {host->text.substr(host->text.find('.') + 1)};
 }
 
 void overlay(Settings& settings, const DnsSettings& given) {
@@ -128,7 +116,7 @@ Settings Configuration::merge() const {
     Settings settings;
     if (!options_.resolv_conf.empty()) {
         settings.servers = {Address{"127.0.0.1", 53}};
-        settings.search = own_domain();
+        settings.search = ResolvConf::default_search();
         overlay(settings, resolv_conf_.contents.settings);
     }
     overlay(settings, options_.settings);

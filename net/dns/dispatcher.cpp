@@ -55,20 +55,27 @@ void Dispatcher::ask(Question& question) noexcept {
 void Dispatcher::withdraw(Question& question) noexcept {
     question.unlink();
     if (question.slot_ != nullptr) {
+        question.slot_->exchange.stop();
         question.slot_->release();
     }
     if (waiting_.empty()) {
         sender_.stop();
+        close_spare_sockets();
     }
 }
 
 void Dispatcher::restart() noexcept {
     silences_.clear();
     for (Slot& slot : slots_) {
+        slot.exchange.stop();
         if (slot.question != nullptr) {
             waiting_.push_front(slot.release());
         }
     }
+    resume();
+}
+
+void Dispatcher::resume() noexcept {
     if (!waiting_.empty()) {
         fire_soon(sender_);
     }
@@ -82,9 +89,17 @@ void Dispatcher::send_waiting() noexcept {
     }
 }
 
-std::vector<Address> Dispatcher::plan() {
+void Dispatcher::close_spare_sockets() noexcept {
+    if (in_flight_ == 0) {
+        for (auto slot = free_.begin(); peak_ > 0; --peak_, ++slot) {
+            slot->exchange.stop();
+        }
+    }
+}
+
+void Dispatcher::plan(std::vector<Address>& round) {
     const Settings& settings = configuration_.settings();
-    std::vector<Address> round = settings.servers;
+    round = settings.servers;
     if (settings.rotate && !round.empty()) {
         const auto first = static_cast<std::ptrdiff_t>(turn_++ % round.size());
         std::rotate(round.begin(), round.begin() + first, round.end());
@@ -92,16 +107,12 @@ std::vector<Address> Dispatcher::plan() {
     std::erase_if(silences_, [](const Silence& silence) {
         return silence.until <= std::chrono::steady_clock::now();
     });
-    std::stable_partition(round.begin(), round.end(), [&](const Address& server) {
-        return std::none_of(silences_.begin(), silences_.end(),
-                            [&](const Silence& silence) { return silence.server == server; });
-    });
-
-    std::vector<Address> all;
-    for (unsigned attempt = 0; attempt < settings.attempts; ++attempt) {
-        all.insert(all.end(), round.begin(), round.end());
+    if (!silences_.empty()) {
+        std::stable_partition(round.begin(), round.end(), [&](const Address& server) {
+            return std::none_of(silences_.begin(), silences_.end(),
+                                [&](const Silence& silence) { return silence.server == server; });
+        });
     }
-    return all;
 }
 
 void Dispatcher::note_silence(const Address& server, bool silent) {
@@ -113,12 +124,13 @@ void Dispatcher::note_silence(const Address& server, bool silent) {
 
 void Dispatcher::Slot::begin(Question& asked) noexcept {
     unlink();
-    ++owner_.in_flight_;
+    owner_.peak_ = std::max(owner_.peak_, ++owner_.in_flight_);
     question = &asked;
     asked.slot_ = this;
     failure_ = {};
+    tries_ = 0;
     try {
-        plan_ = owner_.plan();
+        owner_.plan(plan_);
         try_next_server();
     } catch (const std::exception&) {
         finish({system_error(ENOMEM)});
@@ -126,8 +138,6 @@ void Dispatcher::Slot::begin(Question& asked) noexcept {
 }
 
 Dispatcher::Question& Dispatcher::Slot::release() noexcept {
-    exchange.stop();
-    plan_ = std::vector<Address>{};
     --owner_.in_flight_;
     owner_.free_.push_front(*this);
     if (!owner_.waiting_.empty()) {
@@ -138,18 +148,17 @@ Dispatcher::Question& Dispatcher::Slot::release() noexcept {
 }
 
 void Dispatcher::Slot::try_next_server() {
-    if (plan_.empty()) {
+    const Configuration& configuration = owner_.configuration_;
+    if (tries_ >= plan_.size() * configuration.settings().attempts) {
         finish({failure_ ? failure_ : DnsError::no_servers});
         return;
     }
-    const Configuration& configuration = owner_.configuration_;
     exchange.start({.name = question->name,
                     .type = question->type,
-                    .server = plan_.front(),
+                    .server = plan_[tries_++ % plan_.size()],
                     .source = configuration.options().source,
                     .timeout = configuration.settings().timeout,
                     .tcp_only = configuration.settings().tcp_only});
-    plan_.erase(plan_.begin());
 }
 
 void Dispatcher::Slot::exchange_ended(Reply reply) {
@@ -168,7 +177,11 @@ void Dispatcher::Slot::exchange_ended(Reply reply) {
     }
 }
 
+// The look-up asks its next question or withdraws, and the latter sees to the spare sockets.
 void Dispatcher::Slot::finish(Reply reply) noexcept {
+    if (!is_final(reply.error)) {
+        exchange.stop();
+    }
     release().answered(std::move(reply));
 }
 

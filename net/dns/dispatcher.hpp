@@ -21,11 +21,6 @@ using List = boost::intrusive::list<Item, boost::intrusive::constant_time_size<f
 /// the timer does not start, its work is done when it is next called for.
 void fire_soon(Timer& timer) noexcept;
 
-/// Whether the error is a server's word on the name, and not a failure to get that.
-inline bool is_final(std::error_code error) noexcept {
-    return !error || error == DnsError::not_found || error == DnsError::no_data;
-}
-
 /// Takes questions from server to server until one answers, so many at a time.
 class Dispatcher {
     class Slot;
@@ -53,8 +48,10 @@ public:
     /// Nothing is sent before the loop runs.
     void ask(Question& question) noexcept;
     void withdraw(Question& question) noexcept;
-    /// Asks anew what is on its way, since the configuration has changed.
+    /// Asks anew what is on its way, since the servers have changed.
     void restart() noexcept;
+    /// Sends what there is room for now.
+    void resume() noexcept;
 
 private:
     /// Room for one question on its way.
@@ -63,7 +60,7 @@ private:
         Slot(Loop& loop, Dispatcher& owner) : exchange{loop, *this}, owner_{owner} {}
 
         void begin(Question& asked) noexcept;
-        /// Gives up the question.
+        /// Gives up the question. Its exchange has ended, or has been stopped.
         Question& release() noexcept;
 
         Exchange exchange;
@@ -75,8 +72,9 @@ private:
         void finish(Reply reply) noexcept;
 
         Dispatcher& owner_;
-        /// The servers yet to be tried.
+        /// Gone through once for each attempt.
         std::vector<Address> plan_;
+        std::size_t tries_ = 0;
         std::error_code failure_;
     };
 
@@ -86,7 +84,9 @@ private:
     };
 
     void send_waiting() noexcept;
-    std::vector<Address> plan();
+    void close_spare_sockets() noexcept;
+    /// Puts the servers in the order to try them.
+    void plan(std::vector<Address>& round);
     void note_silence(const Address& server, bool silent);
 
     const Configuration& configuration_;
@@ -94,6 +94,9 @@ private:
     std::deque<Slot> slots_;
     List<Slot> free_;
     std::size_t in_flight_ = 0;
+    /// The most in flight since there were no sockets. So many at the front of `free_` may have
+    /// one.
+    std::size_t peak_ = 0;
     List<Question> waiting_;
     std::vector<Silence> silences_;
     std::size_t turn_ = 0;

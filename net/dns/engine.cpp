@@ -19,8 +19,17 @@ const Configuration& Engine::refresh() {
 }
 
 void Engine::set_options(const ResolverOptions& options) {
-    configuration_ = Configuration{options};
-    dispatcher_.restart();
+    Configuration next{options};
+    const bool same_way = next.settings().servers == configuration_.settings().servers &&
+                          next.settings().tcp_only == configuration_.settings().tcp_only &&
+                          options.source == configuration_.options().source &&
+                          options.max_in_flight >= configuration_.options().max_in_flight;
+    configuration_ = std::move(next);
+    if (same_way) {
+        dispatcher_.resume();
+    } else {
+        dispatcher_.restart();
+    }
 }
 
 void Engine::note_waiting(Lookup& lookup) noexcept {

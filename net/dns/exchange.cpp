@@ -2,8 +2,11 @@
 
 #include "net/dns/names.hpp"
 #include "net/system.hpp"
+#include "net/text.hpp"
 
 #include <ares.h>
+
+#include <array>
 
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -15,6 +18,15 @@
 namespace evloom::net::dns {
 namespace {
 
+#ifdef __linux__
+/// Whether a UDP socket gives up its port when it is disconnected. It then gets a new random one
+/// at a quarter of the cost of a new socket.
+constexpr bool sockets_change_ports = true;
+#else
+constexpr bool sockets_change_ports = false;
+#endif
+
+constexpr std::size_t header_length = 12;
 constexpr int internet_class = 1;
 /// The largest UDP answer that crosses common paths without being fragmented.
 constexpr int largest_datagram = 1232;
@@ -41,6 +53,17 @@ std::error_code error_of(int status, int socket_error) {
     }
 }
 
+/// Good enough for a question or a bare error, where that is the only additional record.
+bool has_edns(std::string_view message) noexcept {
+    return message[header_length - 1] != 0;
+}
+
+bool is_loopback(const Address& address) noexcept {
+    const std::string_view bytes = bytes_of(address);
+    return bytes.size() == 4 ? bytes[0] == 127
+                             : bytes == std::string_view{"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\1", 16};
+}
+
 int set_server(ares_channel channel, const Address& server) {
     ares_addr_port_node node{};
     const std::string_view bytes = bytes_of(server);
@@ -58,15 +81,8 @@ struct Exchange::Hooks {
     static Exchange& self(void* data) noexcept { return *static_cast<Exchange*>(data); }
 
     static int open(int, int type, int, void* data) noexcept {
-        const Request& request = *self(data).request_;
-        Descriptor socket = open_socket(request.server, type);
-        if (socket && socket.get() <= STDERR_FILENO) {
-            // A later printf of the program's would go to the server.
-            socket = Descriptor{::fcntl(socket.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
-        }
-        const Address source = request.source.with_port(0);
-        if (!socket || (source.family() == request.server.family() &&
-                        ::bind(socket.get(), source.data(), source.size()) != 0)) {
+        Descriptor socket = self(data).new_socket(type);
+        if (!socket) {
             self(data).socket_error_ = errno;
             return -1;
         }
@@ -92,7 +108,6 @@ struct Exchange::Hooks {
         return ::sendmsg(fd, &message, MSG_NOSIGNAL);
     }
 
-    /// Only the newest socket matters: once there is a TCP one, UDP is over.
     static void socket_state(void* data, int fd, int readable, int writable) noexcept {
         Exchange& exchange = self(data);
         const Events events =
@@ -120,6 +135,10 @@ struct Exchange::Hooks {
                                   ? parse_reply({message, static_cast<std::size_t>(size)},
                                                 request.name, request.type)
                                   : Reply{error_of(status, exchange.socket_error_)};
+            // The server has spoken, if only to say that its answer does not fit.
+            if (exchange.reply_->error == DnsError::unreachable && !request.tcp_only) {
+                exchange.reply_->error = DnsError::bad_reply;
+            }
         } catch (...) {
             exchange.reply_ = Reply{system_error(ENOMEM)};
         }
@@ -137,36 +156,145 @@ Exchange::Exchange(Loop& loop, Client& client)
                 }} {}
 
 void Exchange::start(Request request) {
-    stop();
-    request_ = std::make_unique<Request>(std::move(request));
-    process_ = ::getpid();
+    const pid_t process = ::getpid();
+    if (datagrams_ && process == process_ && !request.tcp_only &&
+        request.server.family() == request_->server.family() &&
+        request.source == request_->source) {
+        rest();
+    } else {
+        stop();
+    }
+    if (request_) {
+        *request_ = std::move(request);
+    } else {
+        request_ = std::make_unique<Request>(std::move(request));
+    }
+    process_ = process;
     deadline_.start(request_->timeout);
-    // Without /dev/urandom, as in a chroot, c-ares 1.18 would draw the identifier from rand().
-    if (std::uint16_t identifier = 0; ::getentropy(&identifier, sizeof identifier) != 0) {
-        reply_ = Reply{system_error(errno)};
-    } else if (const int status = send_question(identifier); status != ARES_SUCCESS) {
-        reply_ = Reply{error_of(status, 0)};
+    if (const std::error_code error = begin()) {
+        reply_ = Reply{error};
     }
     if (reply_) {
         deadline_.start_at({});
     }
 }
 
-int Exchange::send_question(std::uint16_t identifier) {
-    if (const int status = open_channel(); status != ARES_SUCCESS) {
-        return status;
+std::error_code Exchange::begin() {
+    if (const std::error_code error = compose(largest_datagram)) {
+        return error;
+    }
+    if (request_->tcp_only) {
+        return send_over_tcp();
+    }
+    const sockaddr nowhere{};
+    if (datagrams_ && ::connect(datagrams_.get(), &nowhere, sizeof nowhere) == 0) {
+        socket_.start(Events::read);
+    } else if (datagrams_ = new_socket(SOCK_DGRAM); datagrams_) {
+        socket_.start(datagrams_.get(), Events::read);
+    } else {
+        return error_of(ARES_ECONNREFUSED, errno);
+    }
+    if (::connect(datagrams_.get(), server().data(), server().size()) != 0) {
+        return DnsError::unreachable;
+    }
+    return send_datagram();
+}
+
+Descriptor Exchange::new_socket(int type) const noexcept {
+    Descriptor socket = open_socket(server(), type);
+    if (socket && socket.get() <= STDERR_FILENO) {
+        // A later printf of the program's would go to the server.
+        socket = Descriptor{::fcntl(socket.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
+    }
+    const Address source = request_->source.with_port(0);
+    if (socket && source.family() == server().family() &&
+        (is_loopback(source) || !is_loopback(server())) &&
+        ::bind(socket.get(), source.data(), source.size()) != 0) {
+        const int error = errno;
+        socket = {};
+        errno = error;
+    }
+    return socket;
+}
+
+/// With a size of 0, the question has no EDNS record.
+std::error_code Exchange::compose(int datagram_size) {
+    // Without /dev/urandom, as in a chroot, c-ares 1.18 would draw the identifier from rand().
+    std::uint16_t identifier = 0;
+    if (::getentropy(&identifier, sizeof identifier) != 0) {
+        return system_error(errno);
     }
     constexpr int recursion_desired = 1;
     unsigned char* message = nullptr;
     int size = 0;
     const int status =
         ares_create_query(request_->name.c_str(), internet_class, static_cast<int>(request_->type),
-                          identifier, recursion_desired, &message, &size, largest_datagram);
-    if (status == ARES_SUCCESS) {
-        ares_send(channel_, message, size, Hooks::answered, this);
-        ares_free_string(message);
+                          identifier, recursion_desired, &message, &size, datagram_size);
+    const std::unique_ptr<unsigned char, decltype(&ares_free_string)> owner{message,
+                                                                            &ares_free_string};
+    if (status != ARES_SUCCESS) {
+        return error_of(status, 0);
     }
-    return status;
+    query_.assign(reinterpret_cast<const char*>(message), static_cast<std::size_t>(size));
+    return {};
+}
+
+std::error_code Exchange::send_datagram() {
+    const ssize_t sent = ::send(datagrams_.get(), query_.data(), query_.size(), MSG_NOSIGNAL);
+    return sent < 0 ? DnsError::unreachable : std::error_code{};
+}
+
+/// It must repeat the identifier and the one question.
+bool Exchange::is_answered_by(std::string_view message) const noexcept {
+    const std::string_view query = query_;
+    const std::size_t end = query.find('\0', header_length) + 5;
+    return message.size() >= end && message.substr(0, 2) == query.substr(0, 2) &&
+           message.substr(4, 2) == query.substr(4, 2) &&
+           std::equal(query.begin() + header_length, query.begin() + end,
+                      message.begin() + header_length,
+                      [](char a, char b) { return lower_case(a) == lower_case(b); });
+}
+
+void Exchange::receive_datagram() {
+    std::array<unsigned char, largest_datagram + 1> bytes;
+    const ssize_t count = ::recv(datagrams_.get(), bytes.data(), bytes.size(), 0);
+    if (count < 0) {
+        if (errno != EAGAIN && errno != EINTR) {
+            reply_ = Reply{DnsError::unreachable};
+        }
+        return;
+    }
+    const auto size = static_cast<std::size_t>(count);
+    const std::string_view message{reinterpret_cast<const char*>(bytes.data()), size};
+    if (!is_answered_by(message)) {
+        return;
+    }
+    constexpr unsigned truncated = 0x02;
+    std::error_code error;
+    if ((bytes[2] & truncated) != 0 || size == bytes.size()) {
+        error = send_over_tcp();
+    } else if (Reply reply = parse_reply({bytes.data(), size}, request_->name, request_->type);
+               reply.error != DnsError::format_error || has_edns(message) || !has_edns(query_)) {
+        reply_ = std::move(reply);
+    } else {
+        // RFC 6891: that is how a server says that it does not know EDNS.
+        error = compose(0);
+        error = error ? error : send_datagram();
+    }
+    if (error) {
+        reply_ = Reply{error};
+    }
+}
+
+std::error_code Exchange::send_over_tcp() {
+    socket_.stop();
+    datagrams_ = {};
+    if (const int status = open_channel(); status != ARES_SUCCESS) {
+        return error_of(status, 0);
+    }
+    ares_send(channel_, reinterpret_cast<const unsigned char*>(query_.data()),
+              static_cast<int>(query_.size()), Hooks::answered, this);
+    return {};
 }
 
 // With everything given, c-ares reads none of the system's files. NOCHECKRESP passes on SERVFAIL
@@ -179,8 +307,8 @@ int Exchange::open_channel() {
     char lookups[] = "b";
     char no_file[] = "/dev/null";
     ares_options options{};
-    options.flags = ARES_FLAG_EDNS | ARES_FLAG_NOCHECKRESP | ARES_FLAG_NOSEARCH |
-                    ARES_FLAG_NOALIASES | (request_->tcp_only ? ARES_FLAG_USEVC : 0);
+    options.flags = ARES_FLAG_USEVC | ARES_FLAG_NOCHECKRESP | ARES_FLAG_NOSEARCH |
+                    ARES_FLAG_NOALIASES | (has_edns(query_) ? ARES_FLAG_EDNS : 0);
     options.timeout = day_in_milliseconds;
     options.tries = 1;
     options.lookups = lookups;
@@ -201,6 +329,11 @@ int Exchange::open_channel() {
 }
 
 void Exchange::stop() noexcept {
+    rest();
+    datagrams_ = {};
+}
+
+void Exchange::rest() noexcept {
     socket_.stop();
     if (channel_ != nullptr) {
         ares_destroy(std::exchange(channel_, nullptr));
@@ -211,7 +344,7 @@ void Exchange::stop() noexcept {
 }
 
 bool Exchange::restart_if_forked() {
-    if (channel_ == nullptr || process_ == ::getpid()) {
+    if (!socket_.active() || process_ == ::getpid()) {
         return false;
     }
     try {
@@ -229,6 +362,12 @@ void Exchange::socket_ready(Events ready) {
     }
     if (has(ready, Events::error)) {
         reply_ = Reply{socket_.error()};
+    } else if (datagrams_) {
+        try {
+            receive_datagram();
+        } catch (const std::bad_alloc&) {
+            reply_ = Reply{system_error(ENOMEM)};
+        }
     } else {
         const int fd = socket_.fd();
         ares_process_fd(channel_, has(ready, Events::read) ? fd : ARES_SOCKET_BAD,
@@ -241,7 +380,11 @@ void Exchange::socket_ready(Events ready) {
 
 void Exchange::end() {
     Reply reply = std::move(reply_).value_or(Reply{DnsError::timeout});
-    stop();
+    if (sockets_change_ports && is_final(reply.error)) {
+        rest();
+    } else {
+        stop();
+    }
     client_.exchange_ended(std::move(reply));
 }
 

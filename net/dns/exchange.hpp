@@ -2,6 +2,7 @@
 
 #include "net/dns/reply.hpp"
 
+#include <evloom/descriptor.hpp>
 #include <evloom/io.hpp>
 #include <evloom/timer.hpp>
 
@@ -15,8 +16,8 @@ namespace evloom::net::dns {
 
 /// Puts one question to one server: over UDP, and over TCP if the answer does not fit.
 ///
-/// Each gets a c-ares channel of its own. c-ares 1.18 can only cancel a channel's questions all at
-/// once, and it sends them all from one port, which helps whoever forges answers.
+/// Each is asked from a port of its own, since a shared one helps whoever forges answers. A c-ares
+/// 1.18 channel has one port and is dear to set up, so one is made only for TCP.
 class Exchange {
 public:
     struct Request {
@@ -41,6 +42,7 @@ public:
     ~Exchange() { stop(); }
 
     void start(Request request);
+    /// Also closes the socket that an exchange which has ended keeps for the next.
     void stop() noexcept;
     /// In a forked child, leaves the sockets to the parent and asks again. True if it had to.
     bool restart_if_forked();
@@ -51,17 +53,28 @@ private:
     /// What c-ares calls.
     struct Hooks;
 
-    /// These two return a status of c-ares.
-    int send_question(std::uint16_t identifier);
+    std::error_code begin();
+    /// Empty, with errno set, if it fails.
+    Descriptor new_socket(int type) const noexcept;
+    std::error_code compose(int datagram_size);
+    std::error_code send_datagram();
+    void receive_datagram();
+    bool is_answered_by(std::string_view message) const noexcept;
+    std::error_code send_over_tcp();
+    /// Returns a status of c-ares.
     int open_channel();
+    /// Stops all but the UDP socket.
+    void rest() noexcept;
     void socket_ready(Events ready);
     void end();
 
     Client& client_;
+    Descriptor datagrams_;
     Io socket_;
     Timer deadline_;
     ares_channeldata* channel_ = nullptr;
     std::unique_ptr<Request> request_;
+    std::string query_;
     std::optional<Reply> reply_;
     /// Why there is no socket, which c-ares would report as a server that cannot be reached.
     int socket_error_ = 0;

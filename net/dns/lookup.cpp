@@ -77,10 +77,11 @@ void Lookup::part_answered(const Part& part) {
     if (!as_given_first_ || names_asked_ == 1) {
         failure_ = more_telling(failure_, reply.error);
     }
+    failure_ttl_ = std::min(failure_ttl_, reply.ttl);
     if (names_asked_ < names_.size()) {
         ask_next_name();
     } else {
-        complete({failure_});
+        complete({.error = failure_, .ttl = failure_ttl_});
     }
 }
 
@@ -90,8 +91,12 @@ Reply Lookup::merge_parts() {
         return merged;
     }
     Reply other = std::move(parts_[1].reply);
+    if (merged.error && other.error) {
+        return {.error = more_telling(merged.error, other.error),
+                .ttl = std::min(merged.ttl, other.ttl)};
+    }
     if (merged.error) {
-        return other.error ? Reply{more_telling(merged.error, other.error)} : std::move(other);
+        return other;
     }
     if (!other.error) {
         merged.records.insert(merged.records.end(), other.records.begin(), other.records.end());

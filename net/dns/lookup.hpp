@@ -62,6 +62,7 @@ private:
     std::size_t unanswered_ = 0;
     /// The most telling failure of the names so far.
     std::error_code failure_;
+    std::chrono::seconds failure_ttl_ = std::chrono::seconds::max();
 
     std::vector<Address> early_;
     std::optional<Reply> result_;

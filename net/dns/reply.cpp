@@ -166,6 +166,28 @@ bool is_usable(const Record& record) {
     return service == nullptr || !service->target.empty();
 }
 
+/// RFC 2308: how long it holds that there is no such name or record. A flaw here only makes it
+/// zero.
+std::chrono::seconds negative_ttl(Reader reader, unsigned questions, unsigned count) {
+    try {
+        for (; questions > 0; --questions) {
+            reader.name();
+            reader.part(4);
+        }
+        for (RawRecord& record : read_records(reader, count)) {
+            if (record.type == RecordType::soa) {
+                record.data.name();
+                record.data.name();
+                record.data.part(16);
+                const std::chrono::seconds least{std::max(record.data.number<std::int32_t>(), 0)};
+                return std::min(record.ttl, least);
+            }
+        }
+    } catch (const Malformed&) {
+    }
+    return {};
+}
+
 Reply read_reply(Reader reader, const std::string& name, RecordType type) {
     constexpr unsigned response = 0x8000;
     constexpr unsigned opcode = 0x7800;
@@ -175,17 +197,24 @@ Reply read_reply(Reader reader, const std::string& name, RecordType type) {
     const auto flags = reader.number<std::uint16_t>();
     const auto questions = reader.number<std::uint16_t>();
     const auto answers = reader.number<std::uint16_t>();
-    reader.part(4);
+    const auto authorities = reader.number<std::uint16_t>();
+    reader.part(2);
     if ((flags & (response | opcode)) != response) {
         throw Malformed{};
     }
-    if ((flags & response_code) != 0) {
-        return {error_of(flags & response_code)};
+    if (const unsigned code = flags & response_code; code != 0) {
+        Reply failure{error_of(code)};
+        if (failure.error == DnsError::not_found) {
+            failure.ttl = negative_ttl(reader, questions, answers + authorities);
+        }
+        return failure;
     }
+    const Reader body = reader;
     if ((flags & truncated) != 0 || questions != 1) {
         throw Malformed{};
     }
-    // c-ares has matched the question. Its spelling here has the same escapes as the records'.
+    // The exchange has matched the question. Its spelling here has the same escapes as the
+    // records'.
     std::string owner = lower_case(reader.name());
     reader.part(4);
 
@@ -205,7 +234,11 @@ Reply read_reply(Reader reader, const std::string& name, RecordType type) {
             reply.ttl = std::min(reply.ttl, raw.ttl);
         }
     }
-    return reply.records.empty() ? Reply{DnsError::no_data} : std::move(reply);
+    if (reply.records.empty()) {
+        return {.error = DnsError::no_data,
+                .ttl = std::min(reply.ttl, negative_ttl(body, questions, answers + authorities))};
+    }
+    return reply;
 }
 
 } // namespace

@@ -4,9 +4,12 @@
 #include <evloom/net/dns_config.hpp>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <span>
 #include <stdexcept>
+
+#include <unistd.h>
 
 namespace evloom::net {
 namespace {
@@ -76,9 +79,20 @@ void set_option(ConfigFile& file, std::string_view option, DnsSettings& settings
 
 } // namespace
 
+std::vector<std::string> ResolvConf::default_search() {
+    std::array<char, 256> buffer{};
+    ::gethostname(buffer.data(), buffer.size() - 1);
+    const std::optional<dns::Name> host = dns::parse_name(buffer.data(), dns::NameKind::host);
+    if (!host || host->text.find('.') == std::string::npos) {
+        return {};
+    }
+    return {host->text.substr(host->text.find('.') + 1)};
+}
+
 ResolvConf ResolvConf::read(const std::string& path) {
     ConfigFile file{path};
     DnsSettings settings;
+    std::vector<std::string> options;
     while (file.next_line()) {
         const std::string_view keyword = file.words().front();
         const Words values = Words{file.words()}.subspan(1);
@@ -91,12 +105,13 @@ ResolvConf ResolvConf::read(const std::string& path) {
         } else if (keyword == "options") {
             for (const std::string_view option : values) {
                 set_option(file, option, settings);
+                options.emplace_back(option);
             }
         } else {
             file.warn(keyword, "is not one of nameserver, search, domain and options");
         }
     }
-    return {std::move(settings), file.warnings()};
+    return {std::move(settings), file.warnings(), std::move(options)};
 }
 
 } // namespace evloom::net

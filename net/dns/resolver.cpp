@@ -161,18 +161,21 @@ Query Resolver::addresses(std::string_view host, std::uint16_t port,
         engine_,
         [port, handler = std::move(handler)](Reply reply) {
             Answer<Address> answer = typed<Address>(std::move(reply));
-            answer.records = with_port(answer.records, port);
+            for (Address& address : answer.records) {
+                address = address.with_port(port);
+            }
             handler(std::move(answer));
         },
         std::move(on_early));
 
+    const NameKind kind = options.servers_only ? NameKind::other : NameKind::host;
     if (auto local = options.servers_only ? std::nullopt
                                           : addresses_without_server(host, options.family, hosts)) {
         lookup->complete(std::move(*local));
     } else if (options.family == Family::none) {
-        ask(*lookup, host, NameKind::host, options.search, {RecordType::a, RecordType::aaaa});
+        ask(*lookup, host, kind, options.search, {RecordType::a, RecordType::aaaa});
     } else {
-        ask(*lookup, host, NameKind::host, options.search,
+        ask(*lookup, host, kind, options.search,
             {options.family == Family::ipv4 ? RecordType::a : RecordType::aaaa});
     }
     return Query{std::move(lookup)};
@@ -188,7 +191,7 @@ Query Resolver::reverse(const Address& address, Handler<Answer<std::string>> han
         handler(typed<std::string>(std::move(reply)));
     });
 
-    const Address host = dns::plain_host(address);
+    const Address host = options.servers_only ? address : dns::plain_host(address);
     const std::string name = dns::reverse_name(host);
     const std::vector<std::string> names =
         options.servers_only ? std::vector<std::string>{} : names_without_server(host, hosts);

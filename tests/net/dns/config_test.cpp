@@ -83,7 +83,8 @@ TEST_F(DnsConfig, ResolvConfWorksHoweverItIsSaved) {
                                                   "options edns0 ndots:3 timeout:99 rotate\n"
                                                   "options use-vc attempts:4\n")) {
         SCOPED_TRACE(text);
-        const auto [settings, warnings] = ResolvConf::read(folder.write("resolv.conf", text));
+        const auto [settings, warnings, options] =
+            ResolvConf::read(folder.write("resolv.conf", text));
         EXPECT_EQ(texts(settings.servers), (Texts{"203.0.113.1:53", "[2001:db8::1]:5353"}));
         EXPECT_EQ(settings.search, (Texts{"a.example", "b.example"}));
         EXPECT_EQ(settings.ndots, 3U);
@@ -91,6 +92,7 @@ TEST_F(DnsConfig, ResolvConfWorksHoweverItIsSaved) {
         EXPECT_EQ(settings.attempts, 4U);
         EXPECT_EQ(settings.rotate, true);
         EXPECT_EQ(settings.tcp_only, true);
+        EXPECT_EQ(options.at(0), "edns0");
         EXPECT_EQ(warnings, Texts{});
     }
 }

@@ -9,6 +9,7 @@
 
 #include <evloom/net/net.hpp>
 
+#include <deque>
 #include <random>
 #include <set>
 
@@ -181,6 +182,39 @@ TEST_P(DnsHazards, IgnoresRepliesToOtherQuestionsAndRecordsOfOtherNames) {
         return asked.reply(0, {record("\1b\0"s, 1, wrong), record(asked_name, 1, "\x7f\0\0\1"s)});
     };
     Resolver resolver{loop, only({server.address()})};
+    EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
+}
+
+TEST_P(DnsHazards, QuestionsInARowComeFromNewPortsAndLeaveNoSocket) {
+    Loop loop = open();
+    const ScriptedServer server{loop, answer_loopback};
+    ResolverOptions options = only({server.address()});
+    options.max_in_flight = 1;
+    options.source = Address{"127.0.0.2", 0};
+    Resolver resolver{loop, options};
+    const std::vector<int> idle = open_descriptors();
+    std::deque<Tracked> all;
+    while (all.size() < 20) {
+        all.emplace_back(resolver);
+    }
+    loop.run();
+    std::set<std::uint16_t> ports;
+    for (const Asked& asked : server.asked) {
+        ports.insert(asked.from.port());
+    }
+    EXPECT_GT(ports.size(), 15U);
+    EXPECT_EQ(server.asked.back().from.host(), "127.0.0.2");
+    EXPECT_EQ(all.back().ends, success);
+    EXPECT_EQ(open_descriptors(), idle);
+}
+
+TEST_P(DnsHazards, AsksAgainWithoutEdnsIfThatIsNotUnderstood) {
+    Loop loop = open();
+    const ScriptedServer old{loop, [](const Asked& asked) {
+                                 return asked.message[11] != 0 ? asked.reply(1)
+                                                               : answer_loopback(asked);
+                             }};
+    Resolver resolver{loop, only({old.address()})};
     EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
 }
 

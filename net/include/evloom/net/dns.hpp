@@ -59,7 +59,8 @@ struct Answer {
     std::vector<Record> records;
     /// The name that has the records, after the search list and any aliases.
     std::string name;
-    /// How long the records may be kept; zero unless they came from a server.
+    /// How long the records, or the word that there are none, may be kept; zero unless a server
+    /// said so.
     std::chrono::seconds ttl{};
 };
 
@@ -83,7 +84,8 @@ struct QueryOptions {
     Address::Family family = Address::Family::none;
     /// Whether the search list applies. It never does to a name that ends in a dot.
     bool search = true;
-    /// Asks the servers even for a numeric host, localhost, or what the hosts file has.
+    /// Asks the servers for just what is given, even if that is numeric, localhost, in the hosts
+    /// file, no host's name, or an IPv4 address mapped into IPv6.
     bool servers_only = false;
     /// For addresses: gets those of one family while the other's are still awaited. The final
     /// answer has them again.
@@ -150,7 +152,7 @@ public:
 
     const ResolverOptions& options() const noexcept;
     /// Throws like the constructor, and then changes nothing. Questions that are on their way are
-    /// asked anew.
+    /// asked anew if the servers, the source or `tcp_only` change, or `max_in_flight` falls.
     void set_options(const ResolverOptions& options);
     /// What is in force, with every member set: the options over resolv.conf over the defaults.
     DnsSettings settings() const;

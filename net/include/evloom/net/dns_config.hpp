@@ -42,7 +42,8 @@ struct ResolverOptions {
     /// How many questions may be on their way, each on a socket of its own; at most 256. The
     /// rest wait their turn; with 0, until the options change.
     std::size_t max_in_flight = 128;
-    /// The local address to ask from, for the servers of its family. Its port is not used.
+    /// The local address to ask from, for the servers of its family. Its port is not used. A
+    /// server on loopback, which may refuse other addresses, is only ever asked from loopback.
     Address source;
 };
 
@@ -51,7 +52,11 @@ struct EVLOOM_API ResolvConf {
     DnsSettings settings;
     /// What was skipped, each with its path, line and cause.
     std::vector<std::string> warnings;
+    /// Every word after `options`, in lower case, for programs that know more of them.
+    std::vector<std::string> options;
 
+    /// What is searched if the file does not say: the domain in the machine's own name.
+    static std::vector<std::string> default_search();
     /// Throws std::system_error if the file cannot be read, is not text, or exceeds 256 MiB.
     static ResolvConf read(const std::string& path);
 };
