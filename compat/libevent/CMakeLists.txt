@@ -69,11 +69,13 @@ endif()
 if(TARGET evloom::dns AND TARGET evloom::http)
   evloom_add_libevent_part(evloom_libevent_extra event_extra
     # dns/
-    umbrella.cpp
+    dns/base.cpp dns/getaddrinfo.cpp dns/global_base.cpp dns/log.cpp dns/lookups.cpp dns/server.cpp
+    dns/setup.cpp dns/wire.cpp ${PROJECT_SOURCE_DIR}/net/dns/names.cpp
 
     # http/
   )
   target_link_libraries(evloom_libevent_extra PRIVATE evloom_libevent_core evloom::dns evloom::http)
+  target_link_libraries(evloom_libevent_extra PRIVATE Boost::headers)
   target_link_libraries(evloom_libevent PRIVATE evloom_libevent_extra)
 else()
   message(STATUS "evloom: skipping the drop-in for libevent_extra, which needs libevloom_dns")

@@ -29,3 +29,13 @@ add_test(NAME Fuzz.Http
          COMMAND http_fuzzer -seed=1 -runs=3000 -len_control=0 -max_len=300
                  -dict=${CMAKE_CURRENT_SOURCE_DIR}/http.dict)
 set_tests_properties(Fuzz.Http PROPERTIES TIMEOUT 120)
+
+add_executable(evdns_fuzzer evdns_fuzzer.cpp ${PROJECT_SOURCE_DIR}/compat/libevent/dns/wire.cpp)
+target_include_directories(evdns_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(evdns_fuzzer PRIVATE CARES_NO_DEPRECATED)
+target_compile_options(evdns_fuzzer PRIVATE -fsanitize=fuzzer)
+target_link_options(evdns_fuzzer PRIVATE -fsanitize=fuzzer)
+target_link_libraries(evdns_fuzzer PRIVATE PkgConfig::CARES)
+
+add_test(NAME Fuzz.EvdnsServer COMMAND evdns_fuzzer -seed=1 -runs=20000 -len_control=0 -max_len=600)
+set_tests_properties(Fuzz.EvdnsServer PROPERTIES TIMEOUT 120)

@@ -46,6 +46,10 @@ if(TARGET evloom_libevent_openssl)
 endif()
 
 # dns/
+if(TARGET evloom_libevent_extra)
+  add_libevent_scenes(dns PARTS extra core pthreads LABELS threads
+    SOURCES dns/getaddrinfo.c dns/lookups.c dns/server.c dns/setup.c dns/stage.c)
+endif()
 
 # event/
 add_libevent_scenes(event PARTS core pthreads LABELS threads

@@ -1,0 +1,188 @@
+/* Name servers, options, search lists and resolv.conf. Only the stage's server is ever asked. */
+#include "stage.h"
+
+static void show_servers(struct evdns_base* dns) {
+    for (int index = 0; index <= evdns_base_count_nameservers(dns); ++index) {
+        struct sockaddr_in6 address = {0};
+        char host[64] = "";
+        const int size =
+            evdns_base_get_nameserver_addr(dns, index, (struct sockaddr*)&address, sizeof address);
+        getnameinfo((struct sockaddr*)&address, sizeof address, host, sizeof host, NULL, 0,
+                    NI_NUMERICHOST);
+        printf("server %d: %d bytes, %s %d\n", index, size, host, ntohs(address.sin6_port));
+    }
+}
+
+static int warnings;
+
+static void count_warning(int is_warning, const char* message) {
+    warnings += is_warning && strstr(message, "no.address") != NULL;
+}
+
+SCENE(adding_name_servers) {
+    base = event_base_new();
+    struct evdns_base* dns = evdns_base_new(base, 0);
+    evdns_set_log_fn(count_warning);
+    const char* texts[] = {"127.0.0.1:5353", "127.0.0.1:5353", "127.0.0.2",       "127.0.0.2:53",
+                           "127.0.0.3:0",    "no.address",     "127.0.0.3:70000", ""};
+    for (size_t index = 0; index < sizeof texts / sizeof *texts; ++index) {
+        SHOW(evdns_base_nameserver_ip_add(dns, texts[index]));
+    }
+    SHOW(warnings);
+    SHOW(evdns_base_nameserver_add(dns, htonl(0x7f000002)));
+    SHOW(evdns_base_nameserver_add(dns, htonl(0x7f000004)));
+    const struct sockaddr_in address = {AF_INET, htons(54), {htonl(0x7f000005)}, {0}};
+    SHOW(evdns_base_nameserver_sockaddr_add(dns, (const struct sockaddr*)&address, 16, 0));
+    const int ipv6 = socket(AF_INET6, SOCK_DGRAM, 0);
+    if (ipv6 >= 0) {
+        SHOW(evdns_base_nameserver_ip_add(dns, "::1"));
+        SHOW(evdns_base_nameserver_ip_add(dns, "[::1]:55"));
+    }
+    show_servers(dns);
+    SHOW(evdns_base_get_nameserver_addr(dns, 0, NULL, 0));
+    evdns_base_free(dns, 0);
+
+    const int flags[] = {EVDNS_BASE_INITIALIZE_NAMESERVERS, 2,
+                         EVDNS_BASE_INITIALIZE_NAMESERVERS | EVDNS_BASE_NAMESERVERS_NO_DEFAULT};
+    for (size_t index = 0; index < sizeof flags / sizeof *flags; ++index) {
+        dns = evdns_base_new(base, flags[index]);
+        SHOW(dns != NULL);
+        if (dns != NULL) {
+            show_servers(dns);
+            evdns_base_free(dns, 0);
+        }
+    }
+    event_base_free(base);
+}
+
+BASELESS_SCENE(values_of_options) {
+    base = event_base_new();
+    struct evdns_base* dns = evdns_base_new(base, 0);
+    const char* options[] = {"ndots",
+                             "ndots:",
+                             "ndots:3",
+                             "ndotsx",
+                             "timeout",
+                             "max-timeouts",
+                             "max-inflight",
+                             "attempts",
+                             "randomize-case",
+                             "bind-to",
+                             "initial-probe-timeout",
+                             "getaddrinfo-allow-skew",
+                             "so-rcvbuf",
+                             "so-sndbuf"};
+    const char* values[] = {"1",   "0",  "-1",     "-2",    "x",        "",
+                            "1.5", " 1", "0.0001", "99999", "127.0.0.1"};
+    for (size_t option = 0; option < sizeof options / sizeof *options; ++option) {
+        for (size_t value = 0; value < sizeof values / sizeof *values; ++value) {
+            printf("%s '%s': %d\n", options[option], values[value],
+                   evdns_base_set_option(dns, options[option], values[value]));
+        }
+    }
+    evdns_base_free(dns, 0);
+    event_base_free(base);
+}
+
+static void show_sender(struct evdns_server_request* request, void* label) {
+    struct sockaddr_in sender;
+    evdns_server_request_get_requesting_addr(request, (struct sockaddr*)&sender, sizeof sender);
+    printf("~asked the %s server from %s\n", (char*)label, inet_ntoa(sender.sin_addr));
+    ++questions;
+    evdns_server_request_drop(request);
+}
+
+SCENE(servers_take_turns_within_the_limit) {
+    base = event_base_new();
+    struct evdns_base* dns = evdns_base_new(base, 0);
+    /* Not an address of this machine, which does not matter for servers on loopback. */
+    evdns_base_set_option(dns, "bind-to", "192.0.2.1");
+    evdns_base_set_option(dns, "max-inflight", "4");
+    evdns_base_set_option(dns, "timeout", "100");
+    struct evdns_server_port* ports[2];
+    for (int index = 0; index < 2; ++index) {
+        const int fd = udp_socket();
+        snprintf(server_address, sizeof server_address, "127.0.0.1:%d", port_of(fd));
+        ports[index] =
+            evdns_add_server_port_with_base(base, fd, 0, show_sender, index ? "second" : "first");
+        evdns_base_nameserver_ip_add(dns, server_address);
+    }
+    for (int index = 0; index < 6; ++index) {
+        evdns_base_resolve_ipv4(dns, "a", 0, show_result, "a");
+    }
+    await(&questions, 4);
+    settle();
+    evdns_base_free(dns, 0);
+    evdns_close_server_port(ports[0]);
+    evdns_close_server_port(ports[1]);
+    event_base_free(base);
+}
+
+SCENE(search_lists) {
+    open_stage();
+    struct evdns_base* dns = new_resolver();
+    evdns_base_search_add(dns, "one.test");
+    evdns_base_search_add(dns, ".two.test");
+    const char* names[] = {"rc3", "rc3.a", "rc0", "soa3", "found", "found.a"};
+    for (size_t index = 0; index < sizeof names / sizeof *names; ++index) {
+        look_up(dns, names[index], 0);
+    }
+    look_up(dns, "rc3", DNS_QUERY_NO_SEARCH);
+    evdns_base_search_ndots_set(dns, 2);
+    look_up(dns, "rc3.a", 0);
+    evdns_base_set_option(dns, "ndots", "0");
+    look_up(dns, "rc3", 0);
+    evdns_base_search_clear(dns);
+    look_up(dns, "rc3", 0);
+    evdns_base_search_add(dns, "three.test");
+    look_up(dns, "rc3", 0);
+    evdns_base_free(dns, 0);
+    close_stage();
+}
+
+SCENE(resolv_conf_files) {
+    open_stage();
+    const int flags[] = {DNS_OPTION_SEARCH, DNS_OPTION_NAMESERVERS,
+                         DNS_OPTION_MISC,   DNS_OPTION_HOSTSFILE,
+                         DNS_OPTIONS_ALL,   DNS_OPTIONS_ALL | DNS_OPTION_NAMESERVERS_NO_DEFAULT};
+    const char* paths[] = {
+        file_with("# two\nnameserver 127.0.0.2\nnameserver bad\nnameserver\t127.0.0.3:54\n"),
+        "/dev/null", "/no/such/file", "/", NULL};
+    for (size_t path = 0; path < sizeof paths / sizeof *paths; ++path) {
+        for (size_t index = 0; index < sizeof flags / sizeof *flags; ++index) {
+            struct evdns_base* dns = evdns_base_new(base, 0);
+            SHOW(evdns_base_resolv_conf_parse(dns, flags[index], paths[path]));
+            show_servers(dns);
+            evdns_base_free(dns, 0);
+        }
+    }
+
+    struct evdns_base* dns = new_resolver();
+    evdns_base_search_add(dns, "old.test");
+    const char* path = file_with("domain lost.test\nsearch one.test two.test\n"
+                                 "options ndots:2 attempts:2 timeout:0.003 rotate\n");
+    SHOW(evdns_base_resolv_conf_parse(dns, DNS_OPTION_SEARCH, path));
+    look_up(dns, "rc3.a", 0);
+    SHOW(evdns_base_resolv_conf_parse(dns, DNS_OPTION_MISC | DNS_OPTION_NAMESERVERS, path));
+    SHOW(evdns_base_count_nameservers(dns));
+    shows_questions = questions = 0;
+    look_up(dns, "drop", 0);
+    settle();
+    SHOW(questions);
+    evdns_base_free(dns, 0);
+    close_stage();
+}
+
+OURS(a_missing_file_adds_no_server_to_the_programs) {
+    open_stage();
+    struct evdns_base* dns = new_resolver();
+    MUST(evdns_base_resolv_conf_parse(dns, DNS_OPTION_NAMESERVERS, "/no/such/file") == 1);
+    MUST(evdns_base_count_nameservers(dns) == 1);
+    evdns_base_search_add(dns, "not a domain");
+    MUST(evdns_base_set_option(dns, " Timeout ", "nan") == -1);
+    MUST(evdns_base_set_option(dns, " Timeout ", "1e300\n") == 0);
+    look_up(dns, "rc3", 0);
+    MUST(questions == 1);
+    evdns_base_free(dns, 0);
+    close_stage();
+}
