@@ -74,4 +74,12 @@ else()
   message(STATUS "evbench leaves out nginx, which was not found")
 endif()
 
+if(TARGET evloom::dns)
+  evbench_add_worker(evloom_dns evloom::dns)
+endif()
+evbench_add_peer(libevent_dns event2/dns.h event_extra)
+if(TARGET evbench_libevent_dns)
+  target_link_libraries(evbench_libevent_dns PRIVATE ${EVBENCH_libevent_LIBRARY})
+endif()
+
 add_test(NAME evbench.smoke COMMAND evbench --smoke)

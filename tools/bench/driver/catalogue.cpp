@@ -165,6 +165,11 @@ std::vector<Row> all_rows() {
         {"stream.16k.asio", "the same against Asio", large_echo, "time", {"asio", 1}},
         {"stream.16k.callbacks", "the same against callbacks", large_echo, "time", near_callbacks},
 
+        {"dns.client", "DNS look-ups in a burst, for the client's CPU",
+         {.workload = "look_ups", .size = 1000, .suite = "dns"}, "time", {"libevent", 1}, Unit::rate},
+        {"dns.server", "DNS requests for the server's CPU",
+         {.workload = "requests", .size = 50, .suite = "dns"}, "time", {"libevent", 1}, Unit::rate},
+
         {"memory.stream", "one of 9,000 idle streams",
          slow({"stream_memory", 9000}), "bytes", {"libevent"}, Unit::bytes},
         {"memory.timer", "bookkeeping for a timer",
