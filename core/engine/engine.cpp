@@ -14,7 +14,7 @@ Engine::Engine(const evloom_backend& backend, const LoopOptions& options, const 
 }
 
 // For a face whose constructor throws. After retire() there is nothing left to release.
-Engine::~Engine() {
+[[gnu::noinline]] Engine::~Engine() {
     release();
 }
 
@@ -27,7 +27,7 @@ void Engine::retire() noexcept {
     let_go();
 }
 
-void Engine::release() noexcept {
+[[gnu::noinline]] void Engine::release() noexcept {
     if (std::exchange(retired_, true)) {
         return;
     }

@@ -95,7 +95,7 @@ void FdTable::put_first(Head& watcher, int fd) noexcept {
     std::swap(entry.masks[0], entry.masks[1]);
 }
 
-void FdTable::evict(int fd, int error) noexcept {
+[[gnu::noinline]] void FdTable::evict(int fd, int error) noexcept {
     Entry& entry = entries_[fd];
     for_each_interest(entry, [&](Head& watcher, Mask mask) {
         (watcher.flags & Head::timed_io) != 0 ? roster_.forget(watcher) : roster_.leave(watcher);
@@ -244,7 +244,7 @@ int FdTable::apply(BackendInstance& backend, std::span<evloom_change> changes) n
     return 0;
 }
 
-int FdTable::flush(BackendInstance& backend) noexcept {
+[[gnu::noinline]] int FdTable::flush(BackendInstance& backend) noexcept {
     const bool free_changes = backend.has_trait(EVLOOM_FREE_CHANGES);
     std::size_t kept = 0;
     for (std::size_t at = 0; at < changed_.size(); at += batch_size) {

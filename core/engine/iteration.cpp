@@ -51,6 +51,7 @@ private:
 };
 
 // Flattened, since the calls between the steps would be a third of an iteration's instructions.
+// Whatever is large or rare below it is marked noinline, or a unity build would take minutes.
 [[gnu::flatten]] bool Engine::run(Run mode) {
     const RunScope scope{*this};
     // A daemon closes all descriptors before it settles down, and a loop asleep would never know.
@@ -138,7 +139,8 @@ void Engine::invoke_if_pending() {
 #ifdef __clang__
 [[clang::no_sanitize("function")]]
 #endif
-void Engine::invoke_pending() {
+[[gnu::noinline]] void
+Engine::invoke_pending() {
     const Hold hold{*this};
     while (const auto event = next_event()) {
         // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the loop's condition checks it

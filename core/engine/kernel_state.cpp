@@ -19,7 +19,7 @@ bool Engine::note_damage(int result) noexcept {
 }
 
 // If it throws, the next call tries again.
-void Engine::repair() {
+[[gnu::noinline]] void Engine::repair() {
     constexpr unsigned most_repairs_in_a_row = 16;
     if (++repairs_in_a_row_ > most_repairs_in_a_row) {
         repairs_in_a_row_ = 0;
@@ -182,7 +182,7 @@ Nanos Engine::idle_time() noexcept {
 }
 
 // Between two steps the loop counts as asleep, so whatever brings new work rings the waker.
-void Engine::park() noexcept {
+[[gnu::noinline]] void Engine::park() noexcept {
     if (!owns_kernel_state()) {
         return;
     }

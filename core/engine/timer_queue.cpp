@@ -78,8 +78,8 @@ inline void TimerQueue::refile(const TimerEntry& entry) noexcept {
     }
 }
 
-[[gnu::noinline]] std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now,
-                                                                           Order order) noexcept {
+[[gnu::noinline]] [[gnu::noinline]] std::span<const TimerEntry>
+TimerQueue::take_due_entries(Nanos now, Order order) noexcept {
     file_arrivals();
     TimerEntry* const end = heap_.end_of_room();
     TimerEntry* first = end;
@@ -126,7 +126,7 @@ Nanos TimerQueue::tolerance() const noexcept {
     return millisecond;
 }
 
-Nanos TimerQueue::next_wake(Timing timing) noexcept {
+[[gnu::noinline]] Nanos TimerQueue::next_wake(Timing timing) noexcept {
     file_arrivals();
     if (empty()) {
         return never;

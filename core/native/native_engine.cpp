@@ -17,7 +17,7 @@ NativeEngine::NativeEngine(const evloom_backend& backend, const LoopOptions& opt
     : Engine{backend, options, dialect}, anchor_{new Anchor{this, waker()}},
       offload_threads_{options.offload_threads} {}
 
-NativeEngine::~NativeEngine() = default;
+[[gnu::noinline]] NativeEngine::~NativeEngine() = default;
 
 void NativeEngine::close() noexcept {
     assert_thread();
@@ -96,7 +96,7 @@ bool NativeEngine::run_here(Run mode) {
     return run(mode == Run::once && !pending().empty() ? Run::no_wait : mode);
 }
 
-void NativeEngine::dispatch() {
+[[gnu::noinline]] void NativeEngine::dispatch() {
     if (deferred_) [[unlikely]] {
         std::rethrow_exception(std::exchange(deferred_, nullptr));
     }

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #ifdef __linux__
@@ -48,8 +49,12 @@ bool is_open(int fd) noexcept {
 }
 
 StandardStreamGuard::StandardStreamGuard() noexcept {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
-        if (is_open(fd)) {
+    std::array<pollfd, 3> streams{{{STDIN_FILENO}, {STDOUT_FILENO}, {STDERR_FILENO}}};
+    const Uncancellable guard;
+    const bool polled = ::poll(streams.data(), streams.size(), 0) >= 0;
+    for (const pollfd& stream : streams) {
+        // macOS's poll calls terminals invalid too.
+        if ((polled && (stream.revents & POLLNVAL) == 0) || is_open(stream.fd)) {
             continue;
         }
         // A pipe needs no /dev, which a chroot may lack.

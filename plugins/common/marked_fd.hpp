@@ -27,9 +27,10 @@ public:
         }
         // Marks rotate, because the next user of a lost number is often the owner's replacement.
         static std::atomic<unsigned> adopted;
-        ::fcntl(fd, F_SETSIG, 33 + adopted.fetch_add(1, std::memory_order_relaxed) % 31);
+        const auto mark =
+            static_cast<int>(33 + adopted.fetch_add(1, std::memory_order_relaxed) % 31);
         fd_ = fd;
-        mark_ = ::fcntl(fd, F_GETSIG);
+        mark_ = ::fcntl(fd, F_SETSIG, mark) == 0 ? mark : ::fcntl(fd, F_GETSIG);
         return true;
     }
 
