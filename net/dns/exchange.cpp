@@ -170,6 +170,7 @@ void Exchange::start(Request request) {
         request_ = std::make_unique<Request>(std::move(request));
     }
     process_ = process;
+    resting_ = false;
     deadline_.start(request_->timeout);
     if (const std::error_code error = begin()) {
         reply_ = Reply{error};
@@ -187,12 +188,13 @@ std::error_code Exchange::begin() {
         return send_over_tcp();
     }
     const sockaddr nowhere{};
-    if (datagrams_ && ::connect(datagrams_.get(), &nowhere, sizeof nowhere) == 0) {
-        socket_.start(Events::read);
-    } else if (datagrams_ = new_socket(SOCK_DGRAM); datagrams_) {
+    if (!datagrams_ || ::connect(datagrams_.get(), &nowhere, sizeof nowhere) != 0) {
+        socket_.stop();
+        datagrams_ = new_socket(SOCK_DGRAM);
+        if (!datagrams_) {
+            return error_of(ARES_ECONNREFUSED, errno);
+        }
         socket_.start(datagrams_.get(), Events::read);
-    } else {
-        return error_of(ARES_ECONNREFUSED, errno);
     }
     if (::connect(datagrams_.get(), server().data(), server().size()) != 0) {
         return DnsError::unreachable;
@@ -252,7 +254,7 @@ bool Exchange::is_answered_by(std::string_view message) const noexcept {
            message.substr(4, 2) == query.substr(4, 2) &&
            std::equal(query.begin() + header_length, query.begin() + end,
                       message.begin() + header_length,
-                      [](char a, char b) { return lower_case(a) == lower_case(b); });
+                      [](char a, char b) { return a == b || lower_case(a) == lower_case(b); });
 }
 
 void Exchange::receive_datagram() {
@@ -329,12 +331,13 @@ int Exchange::open_channel() {
 }
 
 void Exchange::stop() noexcept {
+    socket_.stop();
     rest();
     datagrams_ = {};
 }
 
 void Exchange::rest() noexcept {
-    socket_.stop();
+    resting_ = true;
     if (channel_ != nullptr) {
         ares_destroy(std::exchange(channel_, nullptr));
     }
@@ -344,7 +347,7 @@ void Exchange::rest() noexcept {
 }
 
 bool Exchange::restart_if_forked() {
-    if (!socket_.active() || process_ == ::getpid()) {
+    if (resting_ || process_ == ::getpid()) {
         return false;
     }
     try {
@@ -357,6 +360,10 @@ bool Exchange::restart_if_forked() {
 }
 
 void Exchange::socket_ready(Events ready) {
+    if (resting_) {
+        stop();
+        return;
+    }
     if (restart_if_forked()) {
         return;
     }
@@ -380,7 +387,7 @@ void Exchange::socket_ready(Events ready) {
 
 void Exchange::end() {
     Reply reply = std::move(reply_).value_or(Reply{DnsError::timeout});
-    if (sockets_change_ports && is_final(reply.error)) {
+    if (sockets_change_ports && datagrams_ && is_final(reply.error)) {
         rest();
     } else {
         stop();

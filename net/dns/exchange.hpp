@@ -63,7 +63,7 @@ private:
     std::error_code send_over_tcp();
     /// Returns a status of c-ares.
     int open_channel();
-    /// Stops all but the UDP socket.
+    /// Leaves only the UDP socket, still watched, since watching it anew costs a system call.
     void rest() noexcept;
     void socket_ready(Events ready);
     void end();
@@ -79,6 +79,7 @@ private:
     /// Why there is no socket, which c-ares would report as a server that cannot be reached.
     int socket_error_ = 0;
     pid_t process_ = 0;
+    bool resting_ = true;
 };
 
 } // namespace evloom::net::dns

@@ -76,9 +76,9 @@ Hosts Hosts::read(const std::string& path) {
 }
 
 Hosts::Match Hosts::find(std::string_view name) const {
-    const std::optional<dns::Name> wanted = dns::parse_name(name, dns::NameKind::host);
+    const auto wanted = table_ ? dns::parse_name(name, dns::NameKind::host) : std::nullopt;
     Match match;
-    if (!table_ || !wanted) {
+    if (!wanted) {
         return match;
     }
     const auto& index = table_->by_name;

@@ -69,7 +69,8 @@ bool can_be_asked(const char* name) noexcept {
 } // namespace evloom::libevent::dns
 
 evdns_base::evdns_base(event_base& events, evloom::Loop& loop, bool keeps_loop_alive)
-    : events_{&events}, resolver_{std::in_place, loop, evloom::libevent::dns::options_for(setup_)},
+    : events_{&events}, resolver_{std::make_unique<evloom::net::Resolver>(
+                            loop, evloom::libevent::dns::options_for(setup_))},
       cleanup_{loop, [this] { leave_events(); }}, keeps_loop_alive_{keeps_loop_alive} {
     cleanup_.start();
     const auto deliver = [](int, short, void* base) {

@@ -12,6 +12,7 @@
 
 #include <boost/intrusive/list.hpp>
 
+#include <memory>
 #include <optional>
 
 namespace evloom::libevent::dns {
@@ -115,8 +116,8 @@ private:
 
     event_base* events_;
     Setup setup_;
-    /// Empty once the program has freed this.
-    std::optional<evloom::net::Resolver> resolver_;
+    /// Null once the program has freed this.
+    std::unique_ptr<evloom::net::Resolver> resolver_;
     Requests waiting_;
     Requests finished_;
     /// Active, or about to run, while there are finished requests.

@@ -97,15 +97,20 @@ AddrinfoList list_of(const Found& found, const Wanted& wanted) noexcept {
                                 ? std::span<const std::pair<int, int>>{Wanted::transports}
                                 : std::span{&given, 1};
     AddrinfoList list;
-    for (auto host = found.addresses.rbegin(); host != found.addresses.rend(); ++host) {
-        const net::Address address = host->with_port(wanted.port);
-        for (auto kind = transports.rbegin(); kind != transports.rend(); ++kind) {
-            auto* entry = make_addrinfo(address.data(), address.size(), kind->first, kind->second);
+    evutil_addrinfo* last = nullptr;
+    for (const net::Address& host : found.addresses) {
+        const net::Address address = host.with_port(wanted.port);
+        for (const auto& [type, protocol] : transports) {
+            auto* entry = make_addrinfo(address.data(), address.size(), type, protocol);
             if (entry == nullptr) {
                 return nullptr;
             }
-            entry->ai_next = list.release();
-            list.reset(entry);
+            if (last == nullptr) {
+                list.reset(entry);
+            } else {
+                last->ai_next = entry;
+            }
+            last = entry;
         }
     }
     if (list && !found.canonical_name.empty()) {

@@ -134,7 +134,9 @@ private:
             bytes(label);
             labels.remove_prefix(label.size());
         }
-        bytes({"", 1});
+        if (reserve(1)) {
+            datagram_[size_ - 1] = 0;
+        }
     }
 
     void commit(std::size_t part) noexcept {

@@ -66,9 +66,9 @@ bool is_rival(const Row& row, const Contestant& candidate, const std::vector<Con
 
 bool is_built(const Task& task, const Contestant& contestant, const Settings& settings) {
     // Without its own evhttp and evdns, the drop-in would be measured under the original's.
-    const std::string library =
-        task.suite == "http" || task.suite == "dns" ? "libevent_extra-2.1.so.7"
-                                                    : contestant.drop_in;
+    const std::string library = task.suite == "http" || task.suite == "dns"
+                                    ? "libevent_extra-2.1.so.7"
+                                    : contestant.drop_in;
     return access(worker_path(task, contestant, settings).c_str(), X_OK) == 0 &&
            (contestant.drop_in.empty() ||
             access((settings.drop_ins + "/" + library).c_str(), R_OK) == 0);
