@@ -73,6 +73,9 @@ if(TARGET evloom::dns AND TARGET evloom::http)
     dns/setup.cpp dns/wire.cpp ${PROJECT_SOURCE_DIR}/net/dns/names.cpp
 
     # http/
+    http/client_connection.cpp http/client_exchange.cpp http/connection.cpp http/escaping.cpp
+    http/key_values.cpp http/outgoing_fields.cpp http/pages.cpp http/request.cpp http/server.cpp
+    http/server_connection.cpp http/server_replies.cpp http/uri.cpp
   )
   target_link_libraries(evloom_libevent_extra PRIVATE evloom_libevent_core evloom::dns evloom::http)
   target_link_libraries(evloom_libevent_extra PRIVATE Boost::headers)

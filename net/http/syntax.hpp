@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 namespace evloom::net::http::wire {
@@ -106,6 +107,33 @@ inline bool parse_number(std::string_view text, std::uint64_t& number, int base 
     const char* const end = text.data() + text.size();
     const auto [stop, error] = std::from_chars(text.data(), end, number, base);
     return error == std::errc{} && stop == end;
+}
+
+/// What a percent sign and two digits at the start of `text` stand for.
+inline std::optional<char> escaped_byte(std::string_view text) noexcept {
+    std::uint64_t code = 0;
+    if (text.size() < 3 || text.front() != '%' || !parse_number(text.substr(1, 2), code, 16)) {
+        return std::nullopt;
+    }
+    return static_cast<char>(code);
+}
+
+/// Appends `text` with its escapes decoded. Returns false if a broken one had to stay as it is.
+template <typename String>
+bool append_decoded(String& to, std::string_view text, char plus) {
+    bool sound = true;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        if (text[at] != '%') {
+            to += text[at] == '+' ? plus : text[at];
+        } else if (const std::optional<char> byte = escaped_byte(text.substr(at))) {
+            to += *byte;
+            at += 2;
+        } else {
+            to += '%';
+            sound = false;
+        }
+    }
+    return sound;
 }
 
 } // namespace evloom::net::http::wire

@@ -7,24 +7,6 @@
 namespace evloom::net::http {
 namespace {
 
-/// Appends `text` with its escapes decoded. Returns false if a broken one had to stay as it is.
-bool append_decoded(std::string& to, std::string_view text, char plus) {
-    bool sound = true;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-        std::uint64_t code = 0;
-        if (text[at] != '%') {
-            to += text[at] == '+' ? plus : text[at];
-        } else if (at + 2 < text.size() && wire::parse_number(text.substr(at + 1, 2), code, 16)) {
-            to += static_cast<char>(code);
-            at += 2;
-        } else {
-            to += '%';
-            sound = false;
-        }
-    }
-    return sound;
-}
-
 // Clients resolve these before they send, and a handler that opens files must never see one.
 bool has_dot_segment(std::string_view path) noexcept {
     for (auto at = path.find("/."); at != std::string_view::npos; at = path.find("/.", at + 1)) {
@@ -45,8 +27,8 @@ std::vector<std::pair<std::string, std::string>> parse_form(std::string_view tex
         std::string_view pair = wire::take_until(text, '&');
         if (!pair.empty()) {
             auto& [name, value] = pairs.emplace_back();
-            append_decoded(name, wire::take_until(pair, '='), ' ');
-            append_decoded(value, pair, ' ');
+            wire::append_decoded(name, wire::take_until(pair, '='), ' ');
+            wire::append_decoded(value, pair, ' ');
         }
     }
     return pairs;
@@ -98,7 +80,7 @@ bool Target::divide(std::string_view path) {
     for (std::string_view& segment : segments_) {
         decoded_ += '/';
         const std::size_t start = decoded_.size();
-        sound = append_decoded(decoded_, segment, '+') && sound;
+        sound = wire::append_decoded(decoded_, segment, '+') && sound;
         segment = std::string_view{decoded_}.substr(start);
     }
     path_ = decoded_;

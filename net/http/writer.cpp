@@ -115,7 +115,8 @@ Writer::Plan Writer::plan(const OutgoingHead& head, const Survey& survey, std::u
         made.framing = Framing::length;
         made.length = survey.length;
     } else if (survey.chunked) {
-        made.framing = Framing::chunked;
+        made.framing = head.already_chunked ? Framing::length : Framing::chunked;
+        made.length = length;
     } else if (!survey.encoded && head.automatic.framing &&
                (length != unknown_length || !old_peer)) {
         made.framing = length != unknown_length ? Framing::length : Framing::chunked;

@@ -33,6 +33,8 @@ struct OutgoingHead {
     /// This is to be the last exchange on the connection.
     bool close = false;
     Automatic automatic;
+    /// If `fields` say "chunked", the owner has made the chunks. Their length must be known.
+    bool already_chunked = false;
 };
 
 /// The present time as in a Date field. It lasts until the next call on this thread.

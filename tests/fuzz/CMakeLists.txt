@@ -39,3 +39,18 @@ target_link_libraries(evdns_fuzzer PRIVATE PkgConfig::CARES)
 
 add_test(NAME Fuzz.EvdnsServer COMMAND evdns_fuzzer -seed=1 -runs=20000 -len_control=0 -max_len=600)
 set_tests_properties(Fuzz.EvdnsServer PROPERTIES TIMEOUT 120)
+
+if(TARGET evloom_libevent_extra)
+  set(texts escaping.cpp key_values.cpp uri.cpp)
+  list(TRANSFORM texts PREPEND ${PROJECT_SOURCE_DIR}/compat/libevent/http/)
+  add_executable(evhttp_fuzzer evhttp_fuzzer.cpp ${texts})
+  target_include_directories(evhttp_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(evhttp_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_options(evhttp_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(evhttp_fuzzer PRIVATE evloom_libevent_core evloom::net)
+
+  add_test(NAME Fuzz.Evhttp
+           COMMAND evhttp_fuzzer -seed=1 -runs=5000 -len_control=0 -max_len=60
+                   -dict=${CMAKE_CURRENT_SOURCE_DIR}/evhttp.dict)
+  set_tests_properties(Fuzz.Evhttp PROPERTIES TIMEOUT 120)
+endif()

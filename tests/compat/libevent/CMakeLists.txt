@@ -56,6 +56,21 @@ add_libevent_scenes(event PARTS core pthreads LABELS threads
   SOURCES event/bases.c event/events.c event/hooks.c event/random.c event/threads.c)
 
 # http/
+add_libevent_scenes(http PARTS extra core SOURCES
+  http/client.c http/peer.c http/replies.c http/requests.c http/safety.c http/stage.c http/texts.c)
+if(TARGET evloom_libevent_openssl)
+  find_package(OpenSSL 3 REQUIRED COMPONENTS SSL)
+  add_libevent_scenes(http_peers PARTS extra openssl core LIBRARIES OpenSSL::SSL
+    SOURCES http/real_clients.c http/stage.c)
+  add_executable(libevent_fetch http/fetch.c)
+  set_target_properties(libevent_fetch PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_directories(libevent_fetch PRIVATE ${STOCK_LIBEVENT_LIBRARY_DIRS})
+  target_link_libraries(libevent_fetch PRIVATE event_extra event_openssl event_core OpenSSL::SSL)
+  target_sources(libevent_http_peers_test PRIVATE http/nginx_test.cpp)
+  target_compile_definitions(libevent_http_peers_test PRIVATE
+                             EVLOOM_FETCH="$<TARGET_FILE:libevent_fetch>")
+  add_dependencies(libevent_http_peers_test libevent_fetch)
+endif()
 
 # util/
 

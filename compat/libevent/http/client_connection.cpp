@@ -1,0 +1,342 @@
+// How a client queues its requests, connects and disconnects.
+
+#include "compat/libevent/http/client_connection.hpp"
+
+#include "compat/libevent/bufferevent/bufferevent.hpp"
+#include "compat/libevent/common/log.hpp"
+#include "net/http/syntax.hpp"
+
+#include <cmath>
+
+#include <netinet/in.h>
+
+namespace evloom::libevent::http {
+namespace {
+
+constexpr timeval connect_timeout{45, 0};
+constexpr double longest_rest_seconds = 3600;
+
+/// Lets `change` at the settings. A server's connection has none.
+template <typename Change>
+void adjust(evhttp_connection* connection, Change change) {
+    if (ClientConnection* const client = ClientConnection::of(connection)) {
+        change(client->settings);
+    }
+}
+
+} // namespace
+
+ClientConnection::ClientConnection(event_base* on, evdns_base* resolver, bufferevent* supplied,
+                                   std::string_view host, std::uint16_t port)
+    : evhttp_connection{on}, resolver_{resolver} {
+    TAILQ_INIT(&queue_);
+    peer_name = copy_of(host);
+    peer_port = port;
+    open_stream(supplied, -1);
+}
+
+// The queue
+
+bool ClientConnection::submit(Request& request, evhttp_cmd_type type, std::string_view target) {
+    const Hold hold{*this};
+    const bool sound = !method_of(type).empty() && wire::fits_in_line(target);
+    if (!sound) {
+        log(EVENT_LOG_WARN, "evhttp: a request has no known method, or a line end in its URI");
+    }
+    const bool accepted = sound && or_else(false, [&] {
+                              replace(request.uri, target);
+                              return state_ != State::disconnected || bind_locally();
+                          });
+    request.evcon = this;
+    if (!accepted) {
+        Request* const former = std::exchange(refused_, &request);
+        if (former != nullptr && former != &request) {
+            former->free_unless_owned();
+        }
+        return false;
+    }
+    refused_ = refused_ == &request ? nullptr : refused_;
+    request.kind = EVHTTP_REQUEST;
+    request.type = type;
+    if (request.version() == 0) {
+        request.major = request.minor = 1;
+    }
+    evhttp_request* const entry = &request;
+    TAILQ_INSERT_TAIL(&queue_, entry, next);
+    carry_on();
+    return true;
+}
+
+Request& ClientConnection::take_first() noexcept {
+    Request& request = first();
+    TAILQ_REMOVE(&queue_, &request, next);
+    request.evcon = nullptr;
+    return request;
+}
+
+// Does what is due after the program has been called, and has done whatever it liked. Requests may
+// fail at once, one after the other, so this is a loop and not a recursion.
+void ClientConnection::carry_on() {
+    if (carrying_on_) {
+        return;
+    }
+    const Raised raised{carrying_on_};
+    while (queue_.tqh_first != nullptr &&
+           (state_ == State::idle || state_ == State::disconnected)) {
+        state_ == State::idle ? send_request() : connect();
+    }
+    if (state_ == State::disconnected && settings.frees_itself) {
+        free();
+    }
+}
+
+void ClientConnection::forget(Request& request) {
+    if (refused_ == &request) {
+        refused_ = nullptr;
+        return;
+    }
+    const Hold hold{*this};
+    const bool under_way = is_under_way(request);
+    TAILQ_REMOVE(&queue_, &request, next);
+    request.evcon = nullptr;
+    if (under_way) {
+        disconnect();
+        carry_on();
+    }
+}
+
+void ClientConnection::cancel(Request& request) {
+    const Hold hold{*this};
+    if (queue_.tqh_first == &request && !freed()) {
+        fail(EVREQ_HTTP_REQUEST_CANCEL);
+    } else {
+        forget(request);
+        request.free_unless_owned();
+    }
+}
+
+void ClientConnection::wind_up() {
+    const State state = std::exchange(state_, State::disconnecting);
+    if (state == State::resting) {
+        event_del(&retry_timer_);
+    } else if (state == State::connecting) {
+        close_socket();
+    } else if (state >= State::idle) {
+        announce_close();
+    }
+    while (queue_.tqh_first != nullptr) {
+        take_first().free_unless_owned();
+    }
+    if (refused_ != nullptr) {
+        std::exchange(refused_, nullptr)->free_unless_owned();
+    }
+}
+
+// Connecting
+
+bool ClientConnection::bind_locally() {
+    if ((!settings.local_name && settings.local_port == 0) || bufferevent_getfd(&stream()) >= 0) {
+        return true;
+    }
+    Descriptor socket =
+        bound_socket(settings.local_name.get(), settings.local_port, settings.family, false);
+    if (socket.get() < 0 || bufferevent_setfd(&stream(), socket.get()) != 0) {
+        return false;
+    }
+    static_cast<void>(socket.release());
+    return true;
+}
+
+void ClientConnection::connect() {
+    if (!bind_locally()) {
+        connecting_failed();
+        return;
+    }
+    state_ = State::connecting;
+    apply_timeout(connect_timeout);
+    start_writing();
+    const int family = peer_address.ss_family;
+    const bool known = (settings.flags & EVHTTP_CON_REUSE_CONNECTED_ADDR) != 0 &&
+                       (family == AF_INET || family == AF_INET6);
+    const int size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    const int result =
+        known ? bufferevent_socket_connect(&stream(), evhttp_connection_get_addr(this), size)
+              : bufferevent_socket_connect_hostname(&stream(), resolver_, settings.family,
+                                                    peer_name.get(), peer_port);
+    if (result != 0) {
+        connecting_failed();
+    }
+}
+
+void ClientConnection::connected() {
+    socklen_t size = sizeof peer_address;
+    ::getpeername(bufferevent_getfd(&stream()), reinterpret_cast<sockaddr*>(&peer_address), &size);
+    failures_ = 0;
+    state_ = State::idle;
+    machine_.emplace(input(), output(), net::http::Limits{});
+    apply_timeout(usual_timeout);
+    start_reading();
+    carry_on();
+}
+
+// As in libevent, this is for refusals and timeouts only, and each request is told by a call in
+// which it has no status.
+void ClientConnection::connecting_failed() {
+    disconnect();
+    if (settings.retries < 0 || failures_ < settings.retries) {
+        rest();
+        return;
+    }
+    failures_ = 0;
+    // The callbacks may free the connection, make new requests, and cancel those that have not been
+    // told yet.
+    Queue failed{};
+    TAILQ_INIT(&failed);
+    while (queue_.tqh_first != nullptr) {
+        Request* const request = &take_first();
+        request->pin();
+        TAILQ_INSERT_TAIL(&failed, request, next);
+    }
+    while (failed.tqh_first != nullptr) {
+        Request& request = Request::of(failed.tqh_first);
+        TAILQ_REMOVE(&failed, &request, next);
+        request.conclude();
+        request.unpin();
+    }
+    carry_on();
+}
+
+void ClientConnection::rest() {
+    const double first_rest = static_cast<double>(settings.first_retry.tv_sec) +
+                              static_cast<double>(settings.first_retry.tv_usec) / 1e6;
+    const double seconds = std::min(std::ldexp(first_rest, failures_), longest_rest_seconds);
+    const timeval delay{static_cast<time_t>(seconds),
+                        static_cast<suseconds_t>(std::fmod(seconds, 1) * 1e6)};
+    failures_ += failures_ < INT32_MAX ? 1 : 0;
+    state_ = State::resting;
+    const auto retry = [](int, short, void* self) {
+        auto& connection = *static_cast<ClientConnection*>(self);
+        const Hold hold{connection};
+        connection.state_ = State::disconnected;
+        connection.carry_on();
+    };
+    event_assign(&retry_timer_, base, -1, 0, retry, this);
+    event_add(&retry_timer_, &delay);
+}
+
+void ClientConnection::disconnect() {
+    if (state_ == State::disconnecting) {
+        return;
+    }
+    const State state = std::exchange(state_, State::disconnecting);
+    if (state == State::resting) {
+        event_del(&retry_timer_);
+    } else if (state >= State::idle) {
+        announce_close();
+    }
+    if (freed()) {
+        return;
+    }
+    close_socket();
+    for (bufferevent* layer = &stream(); layer != nullptr;
+         layer = bufferevent_get_underlying(layer)) {
+        const evbuffer::Transfer transfer{*layer->input, *layer->output};
+        layer->input->bytes.clear();
+        layer->output->bytes.clear();
+    }
+    state_ = State::disconnected;
+}
+
+void ClientConnection::stream_event(short what) {
+    const bool ended = what == (BEV_EVENT_READING | BEV_EVENT_EOF);
+    const bool timed_out = (what & BEV_EVENT_TIMEOUT) != 0;
+    const bool refused = errno == ECONNREFUSED && bufferevent_socket_get_dns_error(&stream()) == 0;
+    if (state_ < State::connecting || (state_ > State::connecting && what == BEV_EVENT_CONNECTED)) {
+        return;
+    }
+    if (what == BEV_EVENT_CONNECTED) {
+        connected();
+    } else if (state_ == State::connecting && (refused || timed_out)) {
+        connecting_failed();
+    } else if (queue_.tqh_first == nullptr || state_ == State::idle) {
+        disconnect();
+        carry_on();
+    } else if (state_ == State::reading && ended) {
+        machine_->end_input();
+        input_arrived();
+    } else if (state_ == State::writing && (what & BEV_EVENT_WRITING) != 0 && !timed_out &&
+               (settings.flags & EVHTTP_CON_READ_ON_WRITE_ERROR) != 0) {
+        await_reply();
+    } else {
+        fail(timed_out ? EVREQ_HTTP_TIMEOUT : EVREQ_HTTP_EOF);
+    }
+}
+
+} // namespace evloom::libevent::http
+
+evhttp_connection* evhttp_connection_base_bufferevent_new(event_base* base, evdns_base* dnsbase,
+                                                          bufferevent* bev, const char* address,
+                                                          ev_uint16_t port) {
+    using namespace evloom::libevent::http;
+    return evloom::libevent::or_else<evhttp_connection*>(nullptr, [&] {
+        return new ClientConnection{base, dnsbase, bev, or_empty(address), port};
+    });
+}
+
+evhttp_connection* evhttp_connection_base_new(event_base* base, evdns_base* dnsbase,
+                                              const char* address, ev_uint16_t port) {
+    return evhttp_connection_base_bufferevent_new(base, dnsbase, nullptr, address, port);
+}
+
+evhttp_connection* evhttp_connection_new(const char* address, ev_uint16_t port) {
+    return evhttp_connection_base_new(nullptr, nullptr, address, port);
+}
+
+int evhttp_make_request(evhttp_connection* evcon, evhttp_request* req, evhttp_cmd_type type,
+                        const char* uri) {
+    using namespace evloom::libevent::http;
+    ClientConnection* const client = ClientConnection::of(evcon);
+    if (client == nullptr || client->freed()) {
+        Request::of(req).free_unless_owned();
+        return -1;
+    }
+    return client->submit(Request::of(req), type, or_empty(uri)) ? 0 : -1;
+}
+
+void evhttp_connection_set_family(evhttp_connection* evcon, int family) {
+    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.family = family; });
+}
+
+int evhttp_connection_set_flags(evhttp_connection* evcon, int flags) {
+    if ((flags & ~(EVHTTP_CON_REUSE_CONNECTED_ADDR | EVHTTP_CON_READ_ON_WRITE_ERROR)) != 0) {
+        return 1;
+    }
+    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.flags = flags; });
+    return 0;
+}
+
+void evhttp_connection_free_on_completion(evhttp_connection* evcon) {
+    evloom::libevent::http::adjust(evcon, [](auto& settings) { settings.frees_itself = true; });
+}
+
+void evhttp_connection_set_local_address(evhttp_connection* evcon, const char* address) {
+    evloom::libevent::http::adjust(evcon, [&](auto& settings) {
+        settings.local_name.reset(address != nullptr ? evloom::libevent::duplicate(address)
+                                                     : nullptr);
+    });
+}
+
+void evhttp_connection_set_local_port(evhttp_connection* evcon, ev_uint16_t port) {
+    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.local_port = port; });
+}
+
+void evhttp_connection_set_retries(evhttp_connection* evcon, int retry_max) {
+    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.retries = retry_max; });
+}
+
+void evhttp_connection_set_initial_retry_tv(evhttp_connection* evcon, const timeval* tv) {
+    using namespace evloom::libevent::http;
+    adjust(evcon, [&](auto& settings) {
+        settings.first_retry = tv != nullptr ? *tv : ClientConnection::Settings{}.first_retry;
+    });
+}

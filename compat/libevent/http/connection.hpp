@@ -1,0 +1,143 @@
+#pragma once
+
+#include "compat/libevent/http/outgoing_fields.hpp"
+#include "compat/libevent/http/request.hpp"
+
+#include <evloom/descriptor.hpp>
+
+namespace evloom::libevent::http {
+
+/// In bytes. A head is measured without its line ends.
+struct SizeLimits {
+    static std::uint64_t from(ev_ssize_t size) noexcept {
+        return size < 0 ? net::http::Limits::unlimited : static_cast<std::uint64_t>(size);
+    }
+
+    /// What a machine must let through for the head to be measured. Line ends at most double it.
+    net::http::Limits on_the_wire() const noexcept {
+        return {.head = 2 * std::min<std::uint64_t>(head, INT32_MAX) + 4, .body = body};
+    }
+
+    std::uint64_t head = net::http::Limits{}.head;
+    std::uint64_t body = net::http::Limits::unlimited;
+};
+
+/// A non-blocking TCP socket with this local address; none, with errno set, on failure.
+Descriptor bound_socket(const char* address, std::uint16_t port, int family, bool for_listening);
+
+} // namespace evloom::libevent::http
+
+/// What the two sides of a connection share: its life, its settings and its bufferevent.
+///
+/// Like libevent it takes no input while a message is to be sent. Reading really stops only once
+/// the program can see the bufferevent, or much has piled up, which spares two system calls for
+/// each request.
+struct evhttp_connection : evloom::libevent::Hooked {
+    using Request = evloom::libevent::http::Request;
+    using Callback = void (*)(evhttp_connection*, void*);
+
+    /// Keeps the memory, so that the program may be called. Ask freed() afterwards.
+    class Hold {
+    public:
+        explicit Hold(evhttp_connection& held) noexcept : held_{held} { ++held.holds_; }
+        Hold(const Hold&) = delete;
+        Hold& operator=(const Hold&) = delete;
+        ~Hold() {
+            if (--held_.holds_ == 0 && held_.freed_) {
+                delete &held_;
+            }
+        }
+
+    private:
+        evhttp_connection& held_;
+    };
+
+    /// libevent's timeout for reading and writing.
+    static constexpr timeval usual_timeout{50, 0};
+
+    evhttp_connection(const evhttp_connection&) = delete;
+    evhttp_connection& operator=(const evhttp_connection&) = delete;
+    virtual ~evhttp_connection() = default;
+
+    /// evhttp_connection_free().
+    void free();
+    bool freed() const noexcept { return freed_; }
+    /// For the program, which may do anything with it.
+    bufferevent* expose_stream();
+    void set_base(event_base* new_base);
+    /// Null for the usual one.
+    void set_timeout(const timeval* timeout);
+
+    /// The program is freeing a request that this connection knows of.
+    virtual void forget(Request& request) = 0;
+    virtual void cancel(Request& request) = 0;
+    virtual evhttp* server() const noexcept { return nullptr; }
+
+    event_base* base;
+    evloom::libevent::http::Text peer_name;
+    std::uint16_t peer_port = 0;
+    /// All zero until it has been connected.
+    sockaddr_storage peer_address{};
+    evloom::libevent::http::SizeLimits limits;
+    Callback on_close = nullptr;
+    void* on_close_argument = nullptr;
+
+protected:
+    explicit evhttp_connection(event_base* on) noexcept : base{on} {}
+
+    /// Takes the program's bufferevent over, or else makes one for `fd`. Throws std::bad_alloc.
+    void open_stream(bufferevent* supplied, int fd);
+    bufferevent& stream() const noexcept { return *stream_; }
+    evloom::net::Buffer& input() const noexcept { return stream_->input->bytes; }
+    evloom::net::Buffer& output() const noexcept { return stream_->output->bytes; }
+    /// False once the program has set callbacks of its own.
+    bool owns_callbacks() const noexcept { return stream_->readcb == on_read; }
+    void start_reading();
+    void stop_reading();
+    /// Follows each addition to the output.
+    void start_writing();
+    /// The program's timeout, or else `usual`.
+    void apply_timeout(const timeval& usual);
+    /// Leaves the bufferevent without one.
+    void close_socket();
+    void announce_close();
+
+    /// One step of a machine, with the bytes of a body going to the request.
+    template <typename Machine>
+    static evloom::net::http::wire::Step step_of(Machine& machine, evbuffer& from, Request& to);
+
+    // These are called under a Hold.
+    virtual void input_arrived() = 0;
+    virtual void output_sent() = 0;
+    virtual void stream_event(short what) = 0;
+    /// The first half of free(): announce_close() if it is connected, and let go of all requests.
+    virtual void wind_up() = 0;
+
+    evloom::libevent::http::OutgoingFields fields;
+
+private:
+    static void on_read(bufferevent*, void* self);
+    static void on_written(bufferevent*, void* self);
+    static void on_event(bufferevent*, short what, void* self);
+    void claim_callbacks();
+
+    bufferevent* stream_ = nullptr;
+    timeval timeout_{};
+    unsigned holds_ = 0;
+    bool freed_ = false;
+    bool reading_ = false;
+    bool exposed_ = false;
+};
+
+template <typename Machine>
+evloom::net::http::wire::Step evhttp_connection::step_of(Machine& machine, evbuffer& from,
+                                                         Request& to) {
+    using evloom::net::http::wire::Framing;
+    const evbuffer::Transfer transfer{from, *to.input_buffer};
+    const auto step = machine.next(to.input_buffer->bytes);
+    const auto& reader = machine.reader();
+    const bool counted = reader.framing() == Framing::none || reader.framing() == Framing::length;
+    to.body_size = static_cast<std::size_t>(reader.received());
+    to.ntoread = counted ? static_cast<ev_int64_t>(reader.remaining()) : -1;
+    return step;
+}

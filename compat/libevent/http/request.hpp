@@ -1,0 +1,68 @@
+#pragma once
+
+#include "compat/libevent/buffer/evbuffer.hpp"
+#include "compat/libevent/http/interface.hpp"
+#include "net/http/head.hpp"
+
+namespace evloom::libevent::http {
+
+/// 0 and empty for a method that libevent has no name for.
+evhttp_cmd_type type_of_method(std::string_view method) noexcept;
+std::string_view method_of(evhttp_cmd_type type) noexcept;
+
+/// The fields of the C struct are the only record of what they stand for, since programs read and
+/// write them. `evcon` is set exactly while a connection knows of the request.
+class Request final : public evhttp_request, public Hooked {
+public:
+    /// Puts off the effect of free(), so that the program may be called.
+    class Pin {
+    public:
+        explicit Pin(Request& request) noexcept : request_{request} { request.pin(); }
+        Pin(const Pin&) = delete;
+        Pin& operator=(const Pin&) = delete;
+        ~Pin() { request_.unpin(); }
+
+    private:
+        Request& request_;
+    };
+
+    static Request& of(evhttp_request* request) noexcept { return *static_cast<Request*>(request); }
+
+    /// Throws std::bad_alloc.
+    Request();
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+
+    /// For one that its connection has let go of.
+    void free() noexcept;
+    /// The same, unless the program has claimed it.
+    void free_unless_owned() noexcept;
+    /// Calls the callback of a client's request, unless it has been freed. Then frees it, unless
+    /// the program has claimed it or made it again.
+    void conclude();
+
+    /// See Pin.
+    void pin() noexcept { ++pins_; }
+    void unpin() noexcept {
+        if (--pins_ == 0 && (flags & EVHTTP_REQ_NEEDS_FREE) != 0) {
+            delete this;
+        }
+    }
+
+    /// Takes what requests and replies have in common. `first_line` is the size of that.
+    void take_head(const wire::Head& head, std::size_t first_line);
+    /// libevent counts them, and then drops them.
+    void count_trailers(const net::http::Headers& trailers) noexcept;
+
+    /// As in wire::Head.
+    int version() const noexcept { return major * 10 + minor; }
+
+private:
+    ~Request();
+
+    evkeyvalq received_{};
+    evkeyvalq to_send_{};
+    unsigned pins_ = 0;
+};
+
+} // namespace evloom::libevent::http

@@ -1,0 +1,395 @@
+/* Where the drop-in does better than libevent. */
+#include "peer.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#define HAS(text, part) (strstr(text, part) != NULL)
+
+static int handled;
+
+static void count_and_answer(struct evhttp_request* request, void* unused) {
+    (void)unused;
+    ++handled;
+    reply_with(request, 200, request->uri);
+}
+
+static int count_of(const char* text, const char* part) {
+    int count = 0;
+    for (; (text = strstr(text, part)) != NULL; ++text) {
+        ++count;
+    }
+    return count;
+}
+
+OURS(doubtful_framing_is_refused) {
+    static const struct {
+        const char* request;
+        const char* status;
+    } cases[] = {
+        {POST("Content-Length: 4\r\n" CHUNKED) "0\r\n\r\n" GET("/smuggled"), "400"},
+        {POST("Content-Length: 0\r\nContent-Length: 35\r\n") GET("/smuggled"), "400"},
+        {POST("Content-Length: +0\r\n") GET("/smuggled"), "400"},
+        {POST("Content-Length : 35\r\n") GET("/smuggled"), "400"},
+        {POST("Transfer-Encoding: gzip\r\n") GET("/smuggled"), "400"},
+        {POST("Transfer-Encoding: gzip, chunked\r\n") "0\r\n\r\n" GET("/smuggled"), "501"},
+        {POST(CHUNKED) "0x0\r\n\r\n" GET("/smuggled"), "400"},
+        {POST(CHUNKED) "1\r\nab\r\n0\r\n\r\n" GET("/smuggled"), "400"},
+        {"CONNECT a^b HTTP/1.1\r\n\r\n" GET("/smuggled"), "400"},
+    };
+    open_stage(count_and_answer);
+    for (size_t index = 0; index < COUNT(cases); ++index) {
+        const char* reply = ask(cases[index].request);
+        MUST(strncmp(reply + 9, cases[index].status, 3) == 0);
+        MUST(count_of(reply, "HTTP/1.1") == 1 && HAS(reply, "<end>") && handled == 0);
+    }
+
+    /* The body of HEAD is not a request, and the reply has none. */
+    const char* reply = ask("HEAD /head HTTP/1.1\r\nContent-Length: 35\r\n\r\n" GET("/smuggled"));
+    MUST(handled == 1 && !HAS(reply, "/head") && !HAS(reply, "<end>"));
+
+    static char endless[64 * 1024];
+    memset(endless, 'a', sizeof endless);
+    const int client = call();
+    for (int count = 0; send(client, endless, sizeof endless, 0) > 0; ++count) {
+        MUST(count < 16);
+        settle();
+    }
+    MUST(HAS(hear(client), " 400 "));
+    hang_up(client);
+    close_stage();
+}
+
+static int hold_request(const char* request) {
+    const int client = call();
+    say(client, request);
+    settle();
+    return client;
+}
+
+static void expect_heard(int client, const char* part, const char* never) {
+    const char* reply = hear(client);
+    MUST(HAS(reply, part) && !HAS(reply, never));
+    hang_up(client);
+}
+
+OURS(replies_stay_in_one_piece) {
+    open_stage(hold);
+    int client = hold_request(GET("/"));
+    evhttp_add_header(held->output_headers, "A", "1..Injected: 2");
+    memcpy(TAILQ_FIRST(held->output_headers)->value + 1, "\r\n", 2);
+    evhttp_add_header(held->output_headers, "", "nameless");
+    evhttp_send_reply(held, 200, "OK\r\nInjected: 1", NULL);
+    expect_heard(client, "200 OK  Injected: 1\r\nA: 1  Injected: 2\r\nDate", "\nInjected");
+
+    client = hold_request(GET("/"));
+    evhttp_send_error(held, 400, "<script>");
+    expect_heard(client, "<H1>&lt;script&gt;</H1>", "<H1><");
+
+    client = hold_request(GET("/"));
+    evhttp_add_header(held->output_headers, "Content-Length", "many");
+    reply_with(held, 42, "abc");
+    expect_heard(client, "500 Internal Server Error\r\n", "many");
+
+    client = hold_request(GET("/"));
+    reply_with(held, 204, "dropped");
+    expect_heard(client, " 204 ", "dropped");
+
+    client = hold_request(GET("/"));
+    evhttp_add_header(held->output_headers, "Content-Length", "3");
+    reply_with(held, 200, "abcdef");
+    expect_heard(client, "\r\n\r\nabc<end>", "def");
+
+    client = hold_request("GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
+    evhttp_send_reply_start(held, 200, "OK");
+    evbuffer_add(held->output_buffer, "streamed", 8);
+    evhttp_send_reply_chunk(held, held->output_buffer);
+    evhttp_send_reply_end(held);
+    expect_heard(client, "streamed<end>", "Content-Length");
+
+    client = hold_request(GET("/"));
+    evbuffer_add(held->output_buffer, "first", 5);
+    evhttp_send_reply_start(held, 200, "OK");
+    settle();
+    evhttp_send_error(held, 500, NULL);
+    expect_heard(client, "\r\n\r\n5\r\nfirst\r\n<end>", " 500 ");
+    MUST(closes == 7);
+    close_stage();
+}
+
+static void free_server(struct evhttp_request* request, void* unused) {
+    (void)request, (void)unused;
+    evhttp_free(server);
+    server = NULL;
+}
+
+static void free_completed(struct evhttp_request* request, void* unused) {
+    (void)unused;
+    evhttp_connection_free(request->evcon);
+    evhttp_request_free(request);
+}
+
+static void end_in_close_callback(struct evhttp_connection* closing, void* request) {
+    note_close(closing, NULL);
+    evhttp_send_reply_end(request);
+}
+
+OURS(servers_lose_nothing) {
+    open_stage(count_and_answer);
+    int client = hold_request("");
+    say(client, GET("/1") GET("/2") GET("/3"));
+    shutdown(client, SHUT_WR);
+    expect_heard(client, "/3<end>", "400");
+
+    evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_CONNECT);
+    client = hold_request("CONNECT h:1 HTTP/1.1\r\n\r\n");
+    shutdown(client, SHUT_WR);
+    expect_heard(client, "\r\n\r\nh:1<end>", "400");
+
+    struct evhttp* host = evhttp_new(base);
+    evhttp_set_gencb(host, answer, "matched");
+    MUST(evhttp_add_virtual_host(server, "www.*", host) == 0);
+    MUST(evhttp_add_virtual_host(host, "cycle", server) == -1);
+    MUST(HAS(ask("GET / HTTP/1.1\r\nHost: WWW.example\r\n\r\n"), "matched"));
+    evhttp_free(host);
+    evhttp_set_cb(server, "/secret", answer, "matched");
+    MUST(!HAS(ask(GET("/secret%00.png")), "matched"));
+
+    evhttp_set_gencb(server, hold, NULL);
+    client = hold_request(GET("/") GET("/never"));
+    evhttp_request_set_on_complete_cb(held, free_completed, NULL);
+    reply_with(held, 200, "last");
+    expect_heard(client, "last<end>", "never");
+
+    client = hold_request(GET("/"));
+    evhttp_connection_set_closecb(held->evcon, end_in_close_callback, held);
+    evhttp_send_reply_start(held, 200, "OK");
+    evhttp_set_gencb(server, free_server, NULL);
+    MUST(strcmp(ask(GET("/")), "<end>") == 0 && closes == 2);
+    hang_up(client);
+    close_stage();
+}
+
+OURS(a_client_that_never_reads_is_held_back) {
+    static char requests[1000 * sizeof GET("/")];
+    const size_t each = sizeof GET("/") - 1;
+    for (size_t at = 0; at < 1000 * each; at += each) {
+        memcpy(requests + at, GET("/"), each);
+    }
+    open_stage(count_and_answer);
+    const int client = call();
+    size_t sent = 0;
+    for (ssize_t count = 0; count >= 0; settle()) {
+        sent += (size_t)count;
+        MUST(sent < 8 << 20);
+        count = send(client, requests + sent % each, 999 * each, MSG_DONTWAIT);
+    }
+    MUST(handled > 0 && (size_t)handled < sent / each);
+
+    while (recv(client, requests, sizeof requests, MSG_DONTWAIT) > 0) {
+        settle();
+    }
+    MUST((size_t)handled == sent / each);
+    hang_up(client);
+    close_stage();
+}
+
+static const size_t stream_size = (size_t)96 << 20;
+static size_t streamed;
+static size_t received;
+
+static void stream_more(struct evhttp_connection* unused, void* request) {
+    static const char piece[256 * 1024];
+    (void)unused;
+    if (streamed == stream_size) {
+        evhttp_send_reply_end(request);
+        return;
+    }
+    struct evbuffer* buffer = evhttp_request_get_output_buffer(request);
+    evbuffer_add(buffer, piece, sizeof piece);
+    streamed += sizeof piece;
+    evhttp_send_reply_chunk_with_cb(request, buffer, stream_more, request);
+}
+
+static void start_stream(struct evhttp_request* request, void* unused) {
+    (void)unused;
+    evhttp_send_reply_start(request, 200, "OK");
+    stream_more(NULL, request);
+}
+
+static void take_piece(struct evhttp_request* request, void* unused) {
+    (void)unused;
+    received += evbuffer_get_length(request->input_buffer);
+    /* The rest is in the buffers, the kernel's included. */
+    MUST(streamed - received < 48 << 20);
+}
+
+static long peak_kibibytes(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+/* AddressSanitizer keeps freed memory, and ThreadSanitizer shadows it. */
+extern void __sanitizer_print_stack_trace(void) __attribute__((weak)); /* NOLINT */
+
+OURS(a_large_body_streams_through_little_memory) {
+    open_stage(start_stream);
+    connection =
+        evhttp_connection_base_new(base, NULL, "127.0.0.1", (ev_uint16_t)serve_on_loopback());
+    const long before = peak_kibibytes();
+    evhttp_request_set_chunked_cb(get("/"), take_piece);
+    run_until(&outcomes, 1);
+    MUST(last_outcome == 200 && received == stream_size);
+    printf("the peak grew by %ld KiB\n", peak_kibibytes() - before);
+    MUST(__sanitizer_print_stack_trace != NULL || peak_kibibytes() - before < 8 * 1024);
+    evhttp_connection_free(connection);
+    close_stage();
+}
+
+static void exchange(const char* sent, const char* reply, int outcome) {
+    peer_accepts();
+    MUST(strcmp(peer_reads(sent + strlen(sent) - 4), sent) == 0);
+    peer_says(reply);
+    shutdown(peer, SHUT_WR);
+    run_until(&outcomes, outcomes + 1);
+    MUST(last_outcome == outcome);
+    reconnect();
+}
+
+static void post(enum evhttp_cmd_type type, const char* name, const char* value, const char* body) {
+    struct evhttp_request* request = new_request("/");
+    evhttp_add_header(request->output_headers, name, value);
+    evbuffer_add(request->output_buffer, body, strlen(body));
+    MUST(evhttp_make_request(connection, request, type, "") == 0);
+}
+
+static void note_body(struct evhttp_request* request, void* unused) {
+    (void)unused;
+    received += evbuffer_get_length(request->input_buffer);
+}
+
+OURS(clients_keep_messages_apart) {
+    open_peer();
+    MUST(evhttp_make_request(connection, new_request("/"), EVHTTP_REQ_GET, "/\r\nA: b") == -1);
+    struct evhttp_request* refused = new_request("/");
+    MUST(evhttp_make_request(connection, refused, 0, "/") == -1);
+    evhttp_request_free(refused);
+
+    post(EVHTTP_REQ_PATCH, "A", "b", "body");
+    exchange("PATCH / HTTP/1.1\r\nA: b\r\nContent-Length: 4\r\n\r\nbody",
+             "HTTP/1.1 103 Early Hints\r\n\r\n" OK_EMPTY, 200);
+    post(EVHTTP_REQ_PUT, "Content-Length", "4", "body and more");
+    exchange("PUT / HTTP/1.1\r\nContent-Length: 4\r\n\r\nbody", OK_EMPTY, 200);
+    post(EVHTTP_REQ_POST, "Transfer-Encoding", "chunked", "1\r\na\r\n0\r\n\r\n");
+    exchange("POST / HTTP/1.1\r\n" CHUNKED "\r\n1\r\na\r\n0\r\n\r\n",
+             OK("Content-Length: 1\r\n" CHUNKED) "0\r\n\r\n", -1 - EVREQ_HTTP_INVALID_HEADER);
+
+    evhttp_request_set_chunked_cb(get("/"), note_body);
+    exchange("GET / HTTP/1.1\r\n\r\n", OK("Connection: keep-alive\r\n") "abc", 200);
+    MUST(received == 3);
+
+    /* The body that was held back must not be taken for part of the next request. */
+    post(EVHTTP_REQ_PUT, "Expect", "100-continue", "body");
+    peer_accepts();
+    peer_reads("\r\n\r\n");
+    peer_says("HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n");
+    peer_sees_end();
+    MUST(last_outcome == 403);
+    close_peer();
+}
+
+OURS(an_early_refusal_is_read) {
+    static const char piece[1 << 20];
+    open_peer();
+    evhttp_connection_set_flags(connection, EVHTTP_CON_READ_ON_WRITE_ERROR);
+    struct evhttp_request* request = new_request("/");
+    for (int count = 0; count < 100; ++count) {
+        evbuffer_add_reference(request->output_buffer, piece, sizeof piece, NULL, NULL);
+    }
+    evhttp_make_request(connection, request, EVHTTP_REQ_PUT, "/");
+    peer_accepts();
+    peer_reads("\r\n\r\n");
+    peer_says("HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n");
+    peer_closes();
+    run_until(&outcomes, 1);
+    MUST(last_outcome == 413 && closes == 1);
+    close_peer();
+}
+
+OURS(clients_recover_from_failing_to_connect) {
+    open_peer();
+    evhttp_connection_free(connection);
+    connection = evhttp_connection_base_new(base, NULL, "127.0.0.1", (ev_uint16_t)peer_port());
+    evhttp_connection_set_retries(connection, 1);
+    evhttp_connection_set_initial_retry_tv(connection, &(struct timeval){0, 1000});
+    evhttp_connection_set_family(connection, AF_UNIX);
+    evhttp_cancel_request(get("/cancelled while resting"));
+    get("/");
+    run_until(&outcomes, 1);
+    MUST(last_outcome == 0);
+    evhttp_connection_set_family(connection, AF_INET);
+    get("/");
+    exchange("GET / HTTP/1.1\r\n\r\n", OK_EMPTY, 200);
+
+    /* It would leak otherwise. */
+    evhttp_connection_set_family(connection, AF_UNIX);
+    evhttp_connection_free_on_completion(connection);
+    get("/");
+    connection = NULL;
+    MUST(outcomes == 3);
+    close_peer();
+}
+
+static long allocations_left = -1;
+static long blocks;
+
+static void* failing_malloc(size_t size) {
+    if (allocations_left-- == 0) {
+        return NULL;
+    }
+    ++blocks;
+    return malloc(size);
+}
+
+static void counting_free(void* block) {
+    --blocks;
+    free(block);
+}
+
+static void ignore_message(int severity, const char* message) {
+    (void)severity, (void)message;
+}
+
+static void count_success(struct evhttp_request* request, void* unused) {
+    (void)unused;
+    outcomes += request != NULL && request->response_code == 200;
+}
+
+OURS(any_allocation_may_fail) {
+    event_set_mem_functions(failing_malloc, realloc, counting_free);
+    event_set_log_callback(ignore_message);
+    open_stage(answer);
+    evhttp_set_cb(server, "/a b", answer, NULL);
+    evhttp_set_gencb(server, NULL, NULL);
+    const int port = serve_on_loopback();
+    for (long first = 0; outcomes == 0 || allocations_left < 0; ++first) {
+        allocations_left = first;
+        ask("PUT /a%20b?q HTTP/1.1\r\nContent-Length: 1\r\n\r\nx" GET("/missing"));
+        connection = evhttp_connection_base_new(base, NULL, "127.0.0.1", (ev_uint16_t)port);
+        struct evhttp_request* request =
+            connection ? evhttp_request_new(count_success, NULL) : NULL;
+        if (request != NULL) {
+            evhttp_make_request(connection, request, EVHTTP_REQ_POST, "/a%20b");
+            settle();
+        }
+        if (connection != NULL) {
+            evhttp_connection_free(connection);
+        }
+        MUST(first < 2000);
+    }
+    allocations_left = -1;
+    close_stage();
+    libevent_global_shutdown();
+    MUST(blocks == 0);
+}
