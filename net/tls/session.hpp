@@ -28,6 +28,8 @@ public:
     Outcome encrypt(const Buffer& from, std::size_t limit);
     Outcome shutdown();
     std::error_code renew_keys();
+    /// Replaces the BIOs again, after the program has replaced both.
+    void reattach();
 
     /// Does what the lower transport's readiness allows, and returns what to tell the client.
     Events lower_ready(Events ready);

@@ -85,9 +85,14 @@ struct Wire::Method {
 };
 
 Wire::Wire(Transport& lower, SSL* ssl) : lower_{lower}, bio_{BIO_new(Method::table())} {
-    check(bio_ && BIO_up_ref(bio_.get()) == 1, "make a BIO");
+    check(bio_ != nullptr, "make a BIO");
     BIO_set_data(bio_.get(), this);
     BIO_set_init(bio_.get(), 1);
+    attach(ssl);
+}
+
+void Wire::attach(SSL* ssl) {
+    check(BIO_up_ref(bio_.get()) == 1, "share a BIO");
     SSL_set_bio(ssl, bio_.get(), bio_.get());
 }
 

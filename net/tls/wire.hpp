@@ -18,6 +18,9 @@ public:
     /// The SSL object may live on; its I/O then fails.
     ~Wire();
 
+    /// Becomes them again.
+    void attach(SSL* ssl);
+
     /// Reads the lower transport once, if OpenSSL has taken all of the last read.
     void receive();
     /// Sends as much as the lower transport takes. A failure is final.

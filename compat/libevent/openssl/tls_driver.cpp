@@ -106,6 +106,10 @@ void TlsDriver::advance(Events below) {
     }
     Events possible = Events::none;
     const Outcome outcome = in_session([&] {
+        // The program has called SSL_set_fd(), which with libevent changes nothing.
+        if (BIO_method_type(SSL_get_rbio(ssl_)) == BIO_TYPE_SOCKET) {
+            session_->reattach();
+        }
         session_->want(wanted());
         possible = session_->lower_ready(below);
         return Outcome{};

@@ -257,6 +257,7 @@ SCENE(borrows_an_open_ssl_object) {
     SHOW(bufferevent_openssl_socket_new(base, ends[1], near, BUFFEREVENT_SSL_OPEN, 0) == NULL);
     client = secure(over_socket, -1, near, BUFFEREVENT_SSL_OPEN, 0);
     SHOW(bufferevent_getfd(client) == ends[0]);
+    SSL_set_fd(near, ends[0]);
     tell_all(client, "client");
     say(client, "through the bufferevent");
     settle();
