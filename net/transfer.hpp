@@ -6,7 +6,7 @@ namespace evloom::net {
 
 /// read_some() and write_some() for a caller that knows whether `fd` is a socket. A socket must
 /// have been given to silence_sigpipe().
-Outcome read_descriptor(int fd, bool is_socket, Buffer& into, std::size_t limit);
+EVLOOM_API Outcome read_descriptor(int fd, bool is_socket, Buffer& into, std::size_t limit);
 Outcome write_descriptor(int fd, bool is_socket, Buffer& from, std::size_t limit);
 
 /// write_some() for a caller that remembers `is_socket`, which is cleared if it proves wrong.

@@ -1,6 +1,7 @@
 #include "compat/libevent/bufferevent/over_descriptor.hpp"
 
 #include "compat/libevent/bufferevent/rate_limits.hpp"
+#include "net/transfer.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ void OverDescriptor::replace_fd(int fd) noexcept {
     unwatch(EV_WRITE);
     assign_events(fd, both_directions);
     mode_ = Mode::unknown;
+    is_socket_ = true;
     connecting = connecting && fd >= 0;
 }
 
@@ -64,6 +66,16 @@ int OverDescriptor::await_writable() noexcept {
     }
     ready_soon(EV_WRITE);
     return 0;
+}
+
+net::Outcome OverDescriptor::take_in(net::Buffer& into, std::size_t limit) {
+    const net::Outcome outcome =
+        attempt([&] { return net::read_descriptor(fd(), is_socket_, into, limit); });
+    if (outcome.error && outcome.error == std::errc::not_a_socket &&
+        std::exchange(is_socket_, false)) {
+        return take_in(into, limit);
+    }
+    return outcome;
 }
 
 net::Outcome OverDescriptor::transmit(net::Buffer& from, std::size_t limit, bool from_kernel) {

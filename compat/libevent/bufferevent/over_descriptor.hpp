@@ -22,6 +22,8 @@ protected:
     /// Has ready() called for writing. A socket is nearly always writable, so where a wrong guess
     /// is harmless the kernel is not asked, once in an iteration.
     int await_writable() noexcept;
+    /// One read.
+    net::Outcome take_in(net::Buffer& into, std::size_t limit);
     /// One write. `from_kernel` is as for ready().
     net::Outcome transmit(net::Buffer& from, std::size_t limit, bool from_kernel);
     bool blocks() noexcept;
@@ -33,6 +35,8 @@ private:
     enum class Mode : std::uint8_t { unknown, blocking, non_blocking };
 
     Mode mode_ = Mode::unknown;
+    /// Until it turns out otherwise. recv() is cheaper than read().
+    bool is_socket_ = true;
 };
 
 } // namespace evloom::libevent

@@ -88,7 +88,7 @@ private:
         input->frozen_back = false;
         {
             const evbuffer::Batch batch{*input};
-            outcome = attempt([&] { return net::read_some(fd(), input->bytes, limit); });
+            outcome = take_in(input->bytes, limit);
         }
         input->frozen_back = true;
         if (outcome.bytes > 0) {

@@ -134,7 +134,7 @@ private:
         if ((busy() && !std::exchange(readable_, false)) || limit == 0) {
             return {net::Outcome::blocked};
         }
-        const net::Outcome outcome = net::read_some(fd(), into, limit);
+        const net::Outcome outcome = take_in(into, limit);
         count(EV_READ, outcome.bytes);
         return outcome;
     }
