@@ -445,19 +445,19 @@ static void expect_broken_pipe(struct bufferevent* bev, short what, void* count)
 OURS(no_write_raises_sigpipe) {
     signal(SIGPIPE, SIG_DFL);
     base = event_base_new();
-    int failures = 0;
+    int broken = 0;
     for (int kind = 0; kind < 3; ++kind) {
         int ends[2];
         kind == 0 ? MUST(pipe(ends) == 0) : make_sockets(ends);
         close(ends[0]);
         struct bufferevent* bev = bufferevent_socket_new(base, ends[1], BEV_OPT_CLOSE_ON_FREE);
-        bufferevent_setcb(bev, NULL, NULL, expect_broken_pipe, &failures);
+        bufferevent_setcb(bev, NULL, NULL, expect_broken_pipe, &broken);
         if (kind == 2) {
             MUST(evbuffer_add_file(bev->output, open("/proc/self/exe", O_RDONLY), 0, 9000) == 0);
         }
         say(bev, "to nobody");
         event_base_dispatch(base);
     }
-    MUST(failures == 3);
+    MUST(broken == 3);
     event_base_free(base);
 }
