@@ -61,7 +61,7 @@ void Engine::mend() {
 }
 
 // Without `all`, only the backend instance goes.
-void Engine::close_kernel_state(bool all) noexcept {
+[[gnu::noinline]] void Engine::close_kernel_state(bool all) noexcept {
     const Uncancellable guard;
     const bool lost = !descriptors_intact();
     const std::uint32_t circumstances =
@@ -142,7 +142,7 @@ void Engine::notify_fork() noexcept {
     }
 }
 
-void Engine::flush_fd(int fd) noexcept {
+[[gnu::noinline]] void Engine::flush_fd(int fd) noexcept {
     if (waiting_) {
         // This is another thread. The backend is busy, and the loop does it when it wakes.
         waker_->notify(Waker::other);
