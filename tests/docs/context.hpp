@@ -1,0 +1,67 @@
+// What the manual's code takes for granted.
+
+#include <evloom/backends.hpp>
+#include <evloom/coroutines.hpp>
+#include <evloom/evloom.hpp>
+#include <evloom/net/dns.hpp>
+#include <evloom/net/http_client.hpp>
+#include <evloom/net/http_server.hpp>
+#include <evloom/net/net.hpp>
+#include <evloom/net/resolve.hpp>
+#include <evloom/net/tls.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <iostream>
+#include <list>
+#include <thread>
+
+using namespace std::chrono_literals;
+namespace net = evloom::net;
+namespace http = evloom::net::http;
+
+extern evloom::Loop loop;
+extern net::Resolver resolver;
+extern const net::Address address;
+
+namespace page_coroutines {
+extern net::Connection connection;
+extern net::Connection client;
+extern const net::TlsClient tls_client;
+evloom::Task<> read_messages(net::Connection&);
+evloom::Task<> send_pings(net::Connection&);
+evloom::Task<> greet(std::string name);
+std::string load(const std::string& path);
+} // namespace page_coroutines
+
+namespace page_embedding {
+extern struct Host {
+    void watch_readable(int fd, std::function<void()> callback);
+} host;
+std::string query();
+std::string read_file(const std::string& path);
+void show(const std::string& text);
+} // namespace page_embedding
+
+namespace page_http {
+extern http::Server server;
+}
+
+namespace page_http_client {
+extern http::Client client;
+extern http::ClientRequest request;
+extern const std::string url;
+extern const std::string json;
+extern const std::string piece;
+} // namespace page_http_client
+
+namespace page_net {
+extern net::Stream from;
+extern net::Stream to;
+} // namespace page_net
+
+namespace page_tls {
+extern const std::string host;
+extern std::unique_ptr<net::Transport> lower;
+extern ssl_st* ssl;
+} // namespace page_tls
