@@ -4,8 +4,6 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 
-#include <dlfcn.h>
-
 #include <deque>
 
 namespace bench {
@@ -70,16 +68,9 @@ struct Evhttp {
     };
 };
 
-void run_evhttp(const Job& job) {
-    if (dlsym(RTLD_DEFAULT, "evhttp_new") == nullptr) {
-        throw Unavailable{"this libevent_extra has no evhttp"};
-    }
-    run_http_workload<Evhttp>(job);
-}
-
 } // namespace
 } // namespace bench
 
 int main(int argc, char** argv) {
-    bench::serve(argc, argv, bench::run_evhttp);
+    bench::serve(argc, argv, bench::run_http_workload<bench::Evhttp>);
 }
