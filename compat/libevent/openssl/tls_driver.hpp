@@ -109,7 +109,7 @@ private:
 /// For a constructor that has failed. With BEV_OPT_CLOSE_ON_FREE the SSL object was given away.
 template <typename Make>
 bufferevent* make_or_free(SSL* ssl, int options, Make make) {
-    bufferevent* made = or_else<bufferevent*>(nullptr, make);
+    auto* made = or_else<bufferevent*>(nullptr, make);
     if (made == nullptr && (options & BEV_OPT_CLOSE_ON_FREE) != 0) {
         SSL_free(ssl);
     }

@@ -48,7 +48,7 @@ endif()
 # dns/
 if(TARGET evloom_libevent_extra)
   add_libevent_scenes(dns PARTS extra core pthreads LABELS threads
-    SOURCES dns/getaddrinfo.c dns/lookups.c dns/server.c dns/setup.c dns/stage.c)
+    SOURCES dns/connecting.c dns/getaddrinfo.c dns/lookups.c dns/server.c dns/setup.c dns/stage.c)
 endif()
 
 # event/
