@@ -25,8 +25,8 @@ event_base::event_base(const evloom_backend& backend, const event_config& config
       limits_{config.limits} {
     if ((config.flags & EVENT_BASE_FLAG_NOLOCK) == 0 && threading.locks.alloc != nullptr) {
         const auto new_condition = threading.conditions.alloc_condition;
-        if (!lock.enable() ||
-            (new_condition != nullptr && (call_ended_ = new_condition(0)) == nullptr)) {
+        call_ended_ = lock.enable() && new_condition != nullptr ? new_condition(0) : nullptr;
+        if (lock.handle() == nullptr || (new_condition != nullptr && call_ended_ == nullptr)) {
             throw std::bad_alloc{};
         }
         announce_polls();

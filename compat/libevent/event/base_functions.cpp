@@ -81,7 +81,8 @@ int event_base_once(event_base* base, int fd, short events, event_callback_fn ca
     if (ev == nullptr) {
         return -1;
     }
-    prepare(*ev, base, waits_for_io ? fd : -1, events & io_bits, callback, argument);
+    prepare(*ev, base, waits_for_io ? fd : -1, static_cast<short>(events & io_bits), callback,
+            argument);
     ev->ev_evcallback.evcb_closure = static_cast<ev_uint8_t>(Turn::call_and_free);
 
     const std::scoped_lock guard{base->lock};

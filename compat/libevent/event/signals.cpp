@@ -35,9 +35,10 @@ void SignalEvents::erase(event& ev, int number) noexcept {
 void SignalEvents::deliver(int number, unsigned count) noexcept {
     if (const auto place = lines_.find(number); place != lines_.end()) {
         const std::pmr::vector<event*>& events = place->second.events;
-        for (auto ev = events.rbegin(); ev != events.rend(); ++ev) {
-            calls_owed(**ev) = count + (is_active(**ev) ? calls_owed(**ev) : 0);
-            base_.activate(**ev, EV_SIGNAL);
+        for (std::size_t index = events.size(); index-- > 0;) {
+            event& ev = *events[index];
+            calls_owed(ev) = count + (is_active(ev) ? calls_owed(ev) : 0);
+            base_.activate(ev, EV_SIGNAL);
         }
     }
 }
