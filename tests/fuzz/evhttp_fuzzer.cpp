@@ -50,7 +50,7 @@ void try_uri(const std::string& text, unsigned flags) {
 }
 
 void try_authority(const std::string& text) {
-    const Uri alone = evhttp_uri::parse_authority(text.c_str());
+    const Uri alone = evhttp_uri::parse_authority(text.substr(0, text.find('\0')));
     const Uri within{evhttp_uri_parse_with_flags(("//" + text).c_str(), EVHTTP_URI_NONCONFORMANT)};
     ensure(alone && within ? same(alone->host, within->host) && alone->port == within->port
                            : !alone && !within,

@@ -28,11 +28,8 @@ void adjust(evhttp_connection* connection, Change change) {
 
 ClientConnection::ClientConnection(event_base* on, evdns_base* resolver, bufferevent* supplied,
                                    std::string_view host, std::uint16_t port)
-    : evhttp_connection{on}, resolver_{resolver} {
+    : evhttp_connection{on, {copy_of(host), port}, supplied, -1}, resolver_{resolver} {
     TAILQ_INIT(&queue_);
-    peer_name = copy_of(host);
-    peer_port = port;
-    open_stream(supplied, -1);
 }
 
 // The queue
@@ -173,7 +170,7 @@ void ClientConnection::connected() {
     ::getpeername(bufferevent_getfd(&stream()), reinterpret_cast<sockaddr*>(&peer_address), &size);
     failures_ = 0;
     state_ = State::idle;
-    machine_.emplace(input(), output(), net::http::Limits{});
+    restart(machine_);
     apply_timeout(usual_timeout);
     start_reading();
     carry_on();
@@ -262,7 +259,7 @@ void ClientConnection::stream_event(short what) {
         disconnect();
         carry_on();
     } else if (state_ == State::reading && ended) {
-        machine_->end_input();
+        machine_.end_input();
         input_arrived();
     } else if (state_ == State::writing && (what & BEV_EVENT_WRITING) != 0 && !timed_out &&
                (settings.flags & EVHTTP_CON_READ_ON_WRITE_ERROR) != 0) {

@@ -3,8 +3,6 @@
 #include "compat/libevent/http/connection.hpp"
 #include "net/http/client_machine.hpp"
 
-#include <optional>
-
 namespace evloom::libevent::http {
 
 /// A queue of requests to one server, which connects whenever it has to.
@@ -88,7 +86,7 @@ private:
     }
 
     evdns_base* resolver_;
-    std::optional<wire::ClientMachine> machine_;
+    wire::ClientMachine machine_{input(), output(), {}};
     Queue queue_{};
     /// The last request that submit() refused. libevent promises to free it, and does not. So some
     /// programs do, and it is kept for them a while.

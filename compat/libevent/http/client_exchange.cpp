@@ -27,7 +27,7 @@ evhttp_request_error request_error_for(net::http::Error error) noexcept {
 // Writing
 
 void ClientConnection::send_request() {
-    if (!machine_->ready()) {
+    if (!machine_.ready()) {
         disconnect();
         return;
     }
@@ -58,7 +58,7 @@ bool ClientConnection::write_request(Request& request) {
     head.method = method_of(request.type);
     head.target = *request.uri != '\0' ? request.uri : "/";
     const evbuffer::Batch batch{*stream().output};
-    if (const net::http::Error error = machine_->begin_request(head);
+    if (const net::http::Error error = machine_.begin_request(head);
         error != net::http::Error::none) {
         log(EVENT_LOG_WARN, "evhttp: %s", make_error_code(error).message().c_str());
         return false;
@@ -79,9 +79,9 @@ void ClientConnection::write_body(Request& request) {
     net::Buffer announced;
     const bool all = announced.splice(body, announced_) == announced_;
     body.clear();
-    machine_->write(announced);
+    machine_.write(announced);
     if (all) {
-        machine_->end_request();
+        machine_.end_request();
     }
 }
 
@@ -115,9 +115,9 @@ void ClientConnection::input_arrived() {
 bool ClientConnection::take_step() {
     Request& request = first();
     const Request::Pin pin{request};
-    machine_->limits() = limits.on_the_wire();
+    machine_.limits() = limits.on_the_wire();
     const wire::Step step = or_else(wire::Step::error, [&] {
-        const wire::Step found = step_of(*machine_, *stream().input, request);
+        const wire::Step found = step_of(machine_, *stream().input, request);
         if (found == wire::Step::head || found == wire::Step::interim) {
             take_head(request);
         }
@@ -137,13 +137,13 @@ bool ClientConnection::take_step() {
         finish();
         break;
     default:
-        fail(request_error_for(machine_->error()));
+        fail(request_error_for(machine_.error()));
     }
     return true;
 }
 
 void ClientConnection::take_head(Request& request) {
-    const wire::Head& head = machine_->head();
+    const wire::Head& head = machine_.head();
     evhttp_clear_headers(request.input_headers);
     request.take_head(head, std::string_view{"HTTP/1.1 200 "}.size() + head.reason.size());
     request.response_code = head.status;
@@ -184,7 +184,7 @@ void ClientConnection::send_body(Request& request) {
 // Programs take each chunk for a message of their own protocol, so they get only whole ones.
 void ClientConnection::announce_piece(Request& request) {
     if (request.chunk_cb != nullptr &&
-        (request.chunked == 0 || machine_->reader().remaining() == 0)) {
+        (request.chunked == 0 || machine_.reader().remaining() == 0)) {
         request.chunk_cb(&request, request.cb_arg);
         evbuffer_drain(request.input_buffer, net::Buffer::npos);
     }
@@ -194,13 +194,13 @@ void ClientConnection::announce_piece(Request& request) {
 
 void ClientConnection::finish() {
     Request& request = take_first();
-    request.count_trailers(machine_->trailers());
+    request.count_trailers(machine_.trailers());
     state_ = State::idle;
     net::Buffer none;
-    const wire::Step after = machine_->next(none);
+    const wire::Step after = machine_.next(none);
     if (after == wire::Step::upgrade) {
         // The program may take the bufferevent over now. If it does not, HTTP goes on.
-        machine_.emplace(input(), output(), net::http::Limits{});
+        restart(machine_);
     } else if (after == wire::Step::close || !output().empty()) {
         disconnect();
     }

@@ -51,9 +51,10 @@ Descriptor bound_socket(const char* address, std::uint16_t port, int family, boo
 
 } // namespace evloom::libevent::http
 
-void evhttp_connection::open_stream(bufferevent* supplied, int fd) {
-    exposed_ = supplied != nullptr;
-    stream_ = exposed_ ? supplied : bufferevent_socket_new(base, fd, 0);
+evhttp_connection::evhttp_connection(event_base* on, Peer peer, bufferevent* supplied, int fd)
+    : base{on}, peer_name{std::move(peer.name)}, peer_port{peer.port},
+      stream_{supplied != nullptr ? supplied : bufferevent_socket_new(on, fd, 0)},
+      exposed_{supplied != nullptr} {
     if (stream_ == nullptr) {
         throw std::bad_alloc{};
     }

@@ -75,7 +75,7 @@ struct evhttp_connection : evloom::libevent::Hooked {
 
     event_base* base;
     evloom::libevent::http::Text peer_name;
-    std::uint16_t peer_port = 0;
+    std::uint16_t peer_port;
     /// All zero until it has been connected.
     sockaddr_storage peer_address{};
     evloom::libevent::http::SizeLimits limits;
@@ -83,10 +83,14 @@ struct evhttp_connection : evloom::libevent::Hooked {
     void* on_close_argument = nullptr;
 
 protected:
-    explicit evhttp_connection(event_base* on) noexcept : base{on} {}
+    struct Peer {
+        evloom::libevent::http::Text name;
+        std::uint16_t port = 0;
+    };
 
     /// Takes the program's bufferevent over, or else makes one for `fd`. Throws std::bad_alloc.
-    void open_stream(bufferevent* supplied, int fd);
+    evhttp_connection(event_base* on, Peer peer, bufferevent* supplied, int fd);
+
     bufferevent& stream() const noexcept { return *stream_; }
     evloom::net::Buffer& input() const noexcept { return stream_->input->bytes; }
     evloom::net::Buffer& output() const noexcept { return stream_->output->bytes; }
@@ -102,6 +106,12 @@ protected:
     void close_socket();
     void announce_close();
 
+    /// Makes it new, for the bytes that follow.
+    template <typename Machine>
+    void restart(Machine& machine) noexcept {
+        std::destroy_at(&machine);
+        std::construct_at(&machine, input(), output(), evloom::net::http::Limits{});
+    }
     /// One step of a machine, with the bytes of a body going to the request.
     template <typename Machine>
     static evloom::net::http::wire::Step step_of(Machine& machine, evbuffer& from, Request& to);
@@ -121,12 +131,12 @@ private:
     static void on_event(bufferevent*, short what, void* self);
     void claim_callbacks();
 
-    bufferevent* stream_ = nullptr;
+    bufferevent* stream_;
     timeval timeout_{};
     unsigned holds_ = 0;
     bool freed_ = false;
     bool reading_ = false;
-    bool exposed_ = false;
+    bool exposed_;
 };
 
 template <typename Machine>

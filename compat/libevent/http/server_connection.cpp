@@ -33,54 +33,55 @@ bool is_for_proxy(const evhttp_uri& uri, evhttp& server) {
 
 } // namespace
 
-ServerConnection::ServerConnection(evhttp& server, const sockaddr& peer, socklen_t size)
-    : evhttp_connection{server.base}, server_{server} {
+ServerConnection::ServerConnection(evhttp& server, Peer peer, bufferevent* supplied, int fd)
+    : evhttp_connection{server.base, std::move(peer), supplied, fd}, server_{server},
+      plain_{supplied == nullptr} {
     limits = server.limits;
-    std::memcpy(&peer_address, &peer, std::min<std::size_t>(size, sizeof peer_address));
+}
+
+ServerConnection::Peer ServerConnection::peer_at(const sockaddr& address, socklen_t size) {
     std::array<char, NI_MAXHOST> name{};
     std::array<char, NI_MAXSERV> port{};
-    const bool numeric = peer.sa_family != AF_UNIX &&
-                         ::getnameinfo(&peer, size, name.data(), name.size(), port.data(),
+    const bool numeric = address.sa_family != AF_UNIX &&
+                         ::getnameinfo(&address, size, name.data(), name.size(), port.data(),
                                        port.size(), NI_NUMERICHOST | NI_NUMERICSERV) == 0;
-    peer_name = copy_of(numeric ? name.data() : "localhost");
-    std::from_chars(port.data(), port.data() + port.size(), peer_port);
+    Peer peer{copy_of(numeric ? name.data() : "localhost")};
+    std::from_chars(port.data(), port.data() + port.size(), peer.port);
+    return peer;
 }
 
 void ServerConnection::open(evhttp& server, Descriptor socket, const sockaddr& peer,
                             socklen_t size) {
-    std::unique_ptr<bufferevent, void (*)(bufferevent*)> supplied{
-        server.make_stream != nullptr ? server.make_stream(server.base, server.make_stream_argument)
-                                      : nullptr,
-        bufferevent_free};
-    std::unique_ptr<ServerConnection> made;
-    const bool opened = or_else(false, [&] {
-        made.reset(new ServerConnection{server, peer, size});
-        server.connections.insert(made.get());
-        made->open_stream(supplied.get(), socket.get());
-        return true;
+    bufferevent* const supplied = server.make_stream != nullptr
+                                      ? server.make_stream(server.base, server.make_stream_argument)
+                                      : nullptr;
+    auto* const made = or_else<ServerConnection*>(nullptr, [&] {
+        return new ServerConnection{server, peer_at(peer, size), supplied, socket.get()};
     });
-    if (!opened) {
-        server.connections.erase(made.get());
+    if (made == nullptr) {
+        if (supplied != nullptr) {
+            bufferevent_free(supplied);
+        }
         return;
     }
 
-    ServerConnection& connection = *made.release();
-    const Hold hold{connection};
-    connection.machine_.emplace(connection.input(), connection.output(), net::http::Limits{});
+    const Hold hold{*made};
+    std::memcpy(&made->peer_address, &peer, std::min<std::size_t>(size, sizeof peer_address));
     if (timerisset(&server.timeout)) {
-        connection.set_timeout(&server.timeout);
+        made->set_timeout(&server.timeout);
     }
-    if (bufferevent* const stream = supplied.release()) {
-        connection.plain_ = false;
-        bufferevent_disable(stream, EV_WRITE);
-        if (bufferevent_setfd(stream, socket.get()) != 0) {
-            connection.free();
-            return;
-        }
+    if (supplied != nullptr) {
+        bufferevent_disable(supplied, EV_WRITE);
     }
-    static_cast<void>(socket.release());
-    if (!connection.freed()) {
-        connection.start_reading();
+    const bool attached = supplied == nullptr || bufferevent_setfd(supplied, socket.get()) == 0;
+    if (attached) {
+        static_cast<void>(socket.release());
+    }
+    if (attached && !made->freed() &&
+        or_else(false, [&] { return server.connections.insert(made).second; })) {
+        made->start_reading();
+    } else {
+        made->free();
     }
 }
 
@@ -112,8 +113,8 @@ bool ServerConnection::serve_one() {
     stop_reading();
     if (step == wire::Step::end) {
         dispatch();
-    } else if (step == wire::Step::error && machine_->error() != net::http::Error::truncated) {
-        refuse(machine_->error());
+    } else if (step == wire::Step::error && machine_.error() != net::http::Error::truncated) {
+        refuse(machine_.error());
     } else if (output().empty()) {
         free();
     } else {
@@ -124,7 +125,7 @@ bool ServerConnection::serve_one() {
 
 // Gives `wait`, `end`, `error` or `close`.
 wire::Step ServerConnection::read_request() {
-    if (request_ == nullptr && input().empty() && !machine_->reader().input_ended()) {
+    if (request_ == nullptr && input().empty() && !machine_.reader().input_ended()) {
         return wire::Step::wait;
     }
     if (request_ == nullptr) {
@@ -132,30 +133,30 @@ wire::Step ServerConnection::read_request() {
     }
     net::http::Error error = net::http::Error::none;
     while (error == net::http::Error::none) {
-        machine_->limits() = limits.on_the_wire();
+        machine_.limits() = limits.on_the_wire();
         if (lingering_) {
-            machine_->limits().body = net::http::Limits::unlimited;
+            machine_.limits().body = net::http::Limits::unlimited;
             evbuffer_drain(request_->input_buffer, net::Buffer::npos);
         }
-        const wire::Step step = step_of(*machine_, *stream().input, *request_);
+        const wire::Step step = step_of(machine_, *stream().input, *request_);
         if (step == wire::Step::head) {
             error = take_head();
         } else if (step == wire::Step::upgrade) {
             // The program has not taken the bufferevent over, so libevent would speak HTTP again.
-            const bool ended = machine_->reader().input_ended();
-            machine_.emplace(input(), output(), net::http::Limits{});
+            const bool ended = machine_.reader().input_ended();
+            restart(machine_);
             if (ended) {
-                machine_->end_input();
+                machine_.end_input();
             }
         } else if (step == wire::Step::end && lingering_) {
             error = net::http::Error::body_too_large;
         } else if (step == wire::Step::end) {
-            request_->count_trailers(machine_->trailers());
+            request_->count_trailers(machine_.trailers());
             handler_ = server_.find_handler(*request_);
             return step;
-        } else if (step == wire::Step::wait && !lingering_ && !machine_->reading_head()) {
+        } else if (step == wire::Step::wait && !lingering_ && !machine_.reading_head()) {
             const evbuffer::Batch batch{*stream().output};
-            machine_->send_continue();
+            machine_.send_continue();
             if (!output().empty()) {
                 start_writing();
             }
@@ -164,7 +165,7 @@ wire::Step ServerConnection::read_request() {
             return step;
         }
     }
-    machine_->fail(error);
+    machine_.fail(error);
     return wire::Step::error;
 }
 
@@ -179,7 +180,7 @@ void ServerConnection::begin_request() {
 }
 
 net::http::Error ServerConnection::take_head() {
-    const wire::Head& head = machine_->head();
+    const wire::Head& head = machine_.head();
     Request& request = *request_;
     request.take_head(head, head.method.size() + head.target.size() + sizeof " HTTP/1.1");
     request.type = type_of_method(head.method);
@@ -229,7 +230,7 @@ bool ServerConnection::may_go_on() const noexcept {
     }
     return output().empty() ||
            (plain_ && !input().empty() && output().size() < congested_output &&
-            machine_->keep_alive() && (request_ == nullptr || request_->on_complete_cb == nullptr));
+            machine_.keep_alive() && (request_ == nullptr || request_->on_complete_cb == nullptr));
 }
 
 void ServerConnection::output_sent() {
@@ -254,7 +255,7 @@ void ServerConnection::complete() {
         }
         request->free();
     }
-    if (freed() || !machine_->keep_alive()) {
+    if (freed() || !machine_.keep_alive()) {
         free();
         return;
     }
@@ -266,7 +267,7 @@ void ServerConnection::complete() {
 
 void ServerConnection::stream_event(short what) {
     if (what == (BEV_EVENT_READING | BEV_EVENT_EOF) && state_ == State::reading) {
-        machine_->end_input();
+        machine_.end_input();
         input_arrived();
     } else if (what != BEV_EVENT_CONNECTED) {
         break_off();
@@ -301,7 +302,7 @@ void ServerConnection::forget(Request& request) {
 }
 
 void ServerConnection::cancel(Request& request) {
-    if (state_ == State::handling && machine_->reply_due()) {
+    if (state_ == State::handling && machine_.reply_due()) {
         evhttp_send_error(&request, HTTP_BADREQUEST, nullptr);
     } else {
         free();

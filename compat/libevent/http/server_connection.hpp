@@ -3,8 +3,6 @@
 #include "compat/libevent/http/server.hpp"
 #include "net/http/server_machine.hpp"
 
-#include <optional>
-
 namespace evloom::libevent::http {
 
 /// A connection that a server has accepted.
@@ -43,7 +41,8 @@ private:
         closing,
     };
 
-    ServerConnection(evhttp& server, const sockaddr& peer, socklen_t size);
+    ServerConnection(evhttp& server, Peer peer, bufferevent* supplied, int fd);
+    static Peer peer_at(const sockaddr& address, socklen_t size);
 
     void input_arrived() override;
     void output_sent() override;
@@ -65,14 +64,14 @@ private:
     bool reply_is_due();
 
     evhttp& server_;
-    std::optional<wire::ServerMachine> machine_;
+    wire::ServerMachine machine_{input(), output(), {}};
     Request* request_ = nullptr;
     evhttp::Handler handler_;
     Callback on_sent_ = nullptr;
     void* on_sent_argument_ = nullptr;
     State state_ = State::reading;
     /// The bufferevent is not the program's.
-    bool plain_ = true;
+    bool plain_;
     /// The output holds replies to requests that are gone.
     bool behind_ = false;
     /// Within input_arrived().

@@ -52,13 +52,13 @@ bool ServerConnection::settle_closing() {
     const bool proxy = (request_->flags & EVHTTP_PROXY_REQUEST) != 0;
     const bool asked = proxy
                            ? !header_has(received, "Proxy-Connection", "keep-alive")
-                           : !machine_->keep_alive() && header_has(received, "Connection", "close");
+                           : !machine_.keep_alive() && header_has(received, "Connection", "close");
     if (asked) {
         remove_all(to_send, "Connection");
         remove_all(to_send, "Proxy-Connection");
     }
     if (asked || (proxy && !header_has(to_send, "Proxy-Connection", "keep-alive"))) {
-        machine_->stop();
+        machine_.stop();
     }
     return asked && !proxy;
 }
@@ -72,7 +72,7 @@ wire::ReplyHead ServerConnection::make_head(std::uint64_t length) {
     const bool whole = length != wire::unknown_length;
     const bool has_body = reply_has_body(request);
     const bool counted = own.length != wire::unknown_length;
-    const bool kept = machine_->keep_alive() && (whole || counted || !has_body);
+    const bool kept = machine_.keep_alive() && (whole || counted || !has_body);
 
     request.chunked = !whole && has_body && !counted && !old ? 1 : 0;
     if (request.chunked != 0 && !own.chunked) {
@@ -108,7 +108,7 @@ wire::ReplyHead ServerConnection::make_head(std::uint64_t length) {
 }
 
 bool ServerConnection::reply_is_due() {
-    const bool due = state_ == State::handling && machine_->reply_due();
+    const bool due = state_ == State::handling && machine_.reply_due();
     if (!due && !freed()) {
         log(EVENT_LOG_WARN, "evhttp: a request has had its reply already");
     }
@@ -142,13 +142,13 @@ void ServerConnection::write_whole(const wire::ReplyHead& head, evbuffer& body) 
     net::Buffer& bytes = body.bytes;
     const evbuffer::Transfer transfer{body, *stream().output};
     if (switches_protocol(*request_)) {
-        machine_->reply(head, "");
+        machine_.reply(head, "");
         output().splice(bytes);
     } else if (bytes.size() <= copied_body) {
-        machine_->reply(head, bytes.pull_up());
+        machine_.reply(head, bytes.pull_up());
         bytes.clear();
     } else {
-        machine_->reply(head, bytes);
+        machine_.reply(head, bytes);
     }
     request_->userdone = 1;
     state_ = State::sending;
@@ -163,11 +163,11 @@ void ServerConnection::begin_reply() {
         const wire::ReplyHead head = make_head(wire::unknown_length);
         net::Buffer& first = request_->output_buffer->bytes;
         const evbuffer::Transfer transfer{*request_->output_buffer, *stream().output};
-        machine_->begin_reply(head);
+        machine_.begin_reply(head);
         if (switches_protocol(*request_)) {
             output().splice(first);
         }
-        machine_->write(first);
+        machine_.write(first);
         start_writing();
         return true;
     });
@@ -177,13 +177,13 @@ void ServerConnection::begin_reply() {
 }
 
 void ServerConnection::send_piece(evbuffer& piece, Callback on_sent, void* argument) {
-    if (state_ != State::handling || !machine_->replying() || piece.bytes.empty()) {
+    if (state_ != State::handling || !machine_.replying() || piece.bytes.empty()) {
         return;
     }
     const bool written = or_else(false, [&] {
         const evbuffer::Transfer transfer{piece, *stream().output};
-        machine_->write(piece.bytes);
-        if (!machine_->mute()) {
+        machine_.write(piece.bytes);
+        if (!machine_.mute()) {
             on_sent_ = on_sent;
             on_sent_argument_ = argument;
             start_writing();
@@ -203,9 +203,9 @@ void ServerConnection::end_reply() {
     on_sent_ = nullptr;
     request_->userdone = 1;
     request_->chunked = 0;
-    const bool ended = machine_->replying() && or_else(false, [&] {
+    const bool ended = machine_.replying() && or_else(false, [&] {
                            const evbuffer::Batch batch{*stream().output};
-                           machine_->end_reply();
+                           machine_.end_reply();
                            state_ = State::sending;
                            if (!output().empty()) {
                                start_writing();

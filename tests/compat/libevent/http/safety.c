@@ -146,12 +146,13 @@ OURS(servers_lose_nothing) {
     shutdown(client, SHUT_WR);
     expect_heard(client, "\r\n\r\nh:1<end>", "400");
 
-    struct evhttp* host = evhttp_new(base);
-    evhttp_set_gencb(host, answer, "matched");
-    MUST(evhttp_add_virtual_host(server, "www.*", host) == 0);
-    MUST(evhttp_add_virtual_host(host, "cycle", server) == -1);
+    struct evhttp* named = evhttp_new(base);
+    evhttp_set_gencb(named, answer, "matched");
+    MUST(evhttp_add_virtual_host(server, "www.*", named) == 0);
+    struct evhttp* const root = server;
+    MUST(evhttp_add_virtual_host(named, "cycle", root) == -1);
     MUST(HAS(ask("GET / HTTP/1.1\r\nHost: WWW.example\r\n\r\n"), "matched"));
-    evhttp_free(host);
+    evhttp_free(named);
     evhttp_set_cb(server, "/secret", answer, "matched");
     MUST(!HAS(ask(GET("/secret%00.png")), "matched"));
 

@@ -28,7 +28,7 @@ static void show_parsed(const char* text) {
     show_escaped("parse", text);
     struct evhttp_uri* both[] = {evhttp_uri_parse(text),
                                  evhttp_uri_parse_with_flags(text, EVHTTP_URI_NONCONFORMANT)};
-    for (size_t index = 0; index < COUNT(both); ++index) {
+    for (size_t index = 0; index < 2; ++index) {
         show_uri(both[index]);
         if (both[index] != NULL) {
             evhttp_uri_free(both[index]);
