@@ -9,15 +9,16 @@ endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-add_executable(evbench driver/main.cpp driver/catalogue.cpp driver/http_rows.cpp
-                       driver/results.cpp driver/table.cpp)
+add_executable(evbench driver/main.cpp driver/catalogue.cpp driver/chart.cpp driver/http_rows.cpp
+                       driver/results.cpp driver/table.cpp driver/wide_rows.cpp)
 target_include_directories(evbench PRIVATE .)
 target_link_libraries(evbench PRIVATE Boost::program_options)
 target_compile_definitions(evbench PRIVATE
   EVBENCH_DROP_INS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/evloom/compat")
 
 add_library(evbench_harness OBJECT
-  worker/clock.cpp worker/harness.cpp worker/http_peers.cpp worker/memory.cpp worker/sockets.cpp)
+  worker/clock.cpp worker/harness.cpp worker/http_peers.cpp worker/memory.cpp worker/processes.cpp
+  worker/sockets.cpp)
 target_include_directories(evbench_harness PUBLIC .)
 target_link_libraries(evbench_harness PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # A sanitizer brings its own malloc, so allocations are not counted there.
@@ -81,5 +82,47 @@ evbench_add_peer(libevent_dns event2/dns.h event_extra)
 if(TARGET evbench_libevent_dns)
   target_link_libraries(evbench_libevent_dns PRIVATE ${EVBENCH_libevent_LIBRARY})
 endif()
+
+if(TARGET evloom::tls)
+  find_package(OpenSSL 3 REQUIRED COMPONENTS SSL)
+  evbench_add_worker(evloom_tls evloom::tls OpenSSL::SSL)
+  evbench_add_peer(libevent_tls event2/bufferevent_ssl.h event_openssl)
+  if(TARGET evbench_libevent_tls)
+    target_link_libraries(evbench_libevent_tls PRIVATE ${EVBENCH_libevent_LIBRARY} OpenSSL::SSL)
+  endif()
+endif()
+
+# Whole programs: Debian's servers, and minimal.c on each of the libraries given after the peer.
+add_library(evbench_programs OBJECT adapters/programs.cpp)
+target_link_libraries(evbench_programs PUBLIC evbench_harness evloom_test_support)
+foreach(program IN ITEMS nghttpd h2load memcached)
+  string(TOUPPER ${program}_PROGRAM variable)
+  find_program(${variable} ${program} PATHS /usr/sbin /usr/local/sbin)
+  target_compile_definitions(evbench_programs PRIVATE ${variable}="${${variable}}")
+endforeach()
+function(evbench_add_programs peer)
+  if(NOT TARGET evbench_${peer})
+    return()
+  endif()
+  add_executable(evbench_${peer}_programs $<TARGET_OBJECTS:evbench_harness>)
+  target_link_libraries(evbench_${peer}_programs PRIVATE evbench_programs)
+  add_dependencies(evbench evbench_${peer}_programs)
+  foreach(library IN LISTS ARGN)
+    find_library(EVBENCH_${library}_LIBRARY ${library} REQUIRED)
+    add_executable(evbench_minimal_${library} adapters/minimal.c)
+    target_include_directories(evbench_minimal_${library} SYSTEM PRIVATE ${EVBENCH_${peer}_INCLUDE})
+    target_compile_definitions(evbench_minimal_${library} PRIVATE MINIMAL_$<UPPER_CASE:${peer}>)
+    target_link_libraries(evbench_minimal_${library} PRIVATE ${EVBENCH_${library}_LIBRARY})
+    add_dependencies(evbench evbench_minimal_${library})
+  endforeach()
+endfunction()
+evbench_add_programs(libev ev)
+evbench_add_programs(libevent event_core event)
+
+foreach(drop_in IN ITEMS libev libevent libevent_openssl)
+  if(TARGET evloom_${drop_in})
+    add_dependencies(evbench evloom_${drop_in})
+  endif()
+endforeach()
 
 add_test(NAME evbench.smoke COMMAND evbench --smoke)

@@ -19,7 +19,11 @@ namespace asio = boost::asio;
 
 struct Asio {
     struct Loop {
-        explicit Loop(const std::string&) {}
+        explicit Loop(const std::string& backend) {
+            if (backend != "epoll") {
+                throw Unavailable{"cannot use " + backend};
+            }
+        }
 
         void run() {
             context.restart();

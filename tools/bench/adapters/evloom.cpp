@@ -1,10 +1,13 @@
+#include "adapters/evloom_loop.hpp"
 #include "worker/workloads.hpp"
 
 #include <evloom/evloom.hpp>
 #ifdef EVBENCH_NET
 #include "adapters/evloom_buffer.hpp"
 
+#include <evloom/net/listener.hpp>
 #include <evloom/net/stream.hpp>
+#include <evloom/net/udp.hpp>
 #endif
 
 namespace bench {
@@ -15,24 +18,11 @@ auto as_lambda(Callback callback) {
     return [object = callback.object] { Callback::call(object); };
 }
 
-evloom::Loop open_loop(const std::string& backend) {
-    try {
-        return evloom::open_loop({.backend = backend});
-    } catch (const std::system_error& error) {
-        // Containers often refuse io_uring. Any other backend must work.
-        if (backend == "io_uring") {
-            throw Unavailable{error.what()};
-        }
-        throw;
-    }
-}
-
 struct Evloom {
     static constexpr bool shares_descriptors = true;
 
-    struct Loop : evloom::Loop {
-        explicit Loop(const std::string& backend) : evloom::Loop{open_loop(backend)} {}
-    };
+    using Loop = EvloomLoop;
+    using MainLoop = Loop;
 
     struct Io {
         Io(Loop& loop, auto callback) : watcher{loop, as_lambda(callback)} {}
@@ -74,8 +64,66 @@ struct Evloom {
         evloom::Async keeps_alive;
     };
 
+    struct Signal {
+        Signal(Loop& loop, auto callback, int number) : watcher{loop, as_lambda(callback)} {
+            watcher.start(number);
+        }
+
+        evloom::Signal watcher;
+    };
+
+    struct Periodic {
+        Periodic(Loop& loop, auto callback, Nanos interval, Nanos offset)
+            : watcher{loop, as_lambda(callback)} {
+            watcher.start_every(interval, offset);
+        }
+
+        evloom::Periodic watcher;
+    };
+
+    struct Phases {
+        Phases(Loop& loop, auto callback)
+            : idle{loop, as_lambda(callback)}, prepare{loop, as_lambda(callback)},
+              check{loop, as_lambda(callback)} {
+            idle.start();
+            prepare.start();
+            check.start();
+        }
+
+        evloom::Idle idle;
+        evloom::Prepare prepare;
+        evloom::Check check;
+    };
+
+    template <typename Watcher>
+    struct Startable {
+        Startable(Loop& loop, auto callback) : watcher{loop, as_lambda(callback)} {}
+
+        void start(Loop&, const auto& subject) { watcher.start(subject); }
+        void stop(Loop&) { watcher.stop(); }
+
+        Watcher watcher;
+    };
+    using Stat = Startable<evloom::Stat>;
+    using Child = Startable<evloom::Child>;
+
 #ifdef EVBENCH_NET
     using Buffer = EvloomBuffer;
+
+    struct UdpEcho {
+        UdpEcho(Loop& loop, int fd) : socket{loop, evloom::Descriptor{fd}} {
+            socket.on_datagram(
+                [this](const evloom::net::Datagram& one) { socket.send(one.bytes, one.from); });
+        }
+
+        evloom::net::UdpSocket socket;
+    };
+
+    struct Acceptor : evloom::net::Listener {
+        Acceptor(Loop& loop, int fd, Tally& accepted)
+            : Listener{loop, evloom::Descriptor{fd},
+                       [&accepted](evloom::Descriptor, const auto&) { accepted.add(); }} {}
+    };
 
     struct Echo {
         Echo(Loop& loop, int fd) : stream{loop, evloom::Descriptor{fd}} {

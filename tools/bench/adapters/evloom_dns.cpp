@@ -1,3 +1,4 @@
+#include "adapters/evloom_loop.hpp"
 #include "worker/dns_workloads.hpp"
 
 #include <evloom/evloom.hpp>
@@ -9,10 +10,7 @@ namespace {
 namespace net = evloom::net;
 
 struct NativeDns {
-    struct Loop : evloom::Loop {
-        explicit Loop(const std::string& backend)
-            : evloom::Loop{evloom::open_loop({.backend = backend})} {}
-    };
+    using Loop = EvloomLoop;
 
     struct Resolver {
         Resolver(Loop& loop, std::uint16_t port)

@@ -2,6 +2,7 @@
 
 // What the HTTP workers for callbacks and for tasks share.
 
+#include "adapters/evloom_loop.hpp"
 #include "worker/http_workloads.hpp"
 
 #include <evloom/evloom.hpp>
@@ -13,10 +14,7 @@ namespace bench {
 namespace http = evloom::net::http;
 
 struct NativeHttp {
-    struct Loop : evloom::Loop {
-        explicit Loop(const std::string& backend)
-            : evloom::Loop{evloom::open_loop({.backend = backend})} {}
-    };
+    using Loop = EvloomLoop;
 
     struct ServerBase {
         ServerBase(Loop& loop, int fd) : server{loop, {.content_type = "text/plain"}} {

@@ -6,6 +6,7 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/event_struct.h>
+#include <event2/listener.h>
 
 namespace bench {
 namespace {
@@ -57,6 +58,25 @@ struct Libevent {
         using Event::Event;
 
         void send(Loop&) { event_active(&watcher, EV_READ, 0); }
+    };
+
+    struct Signal : Event {
+        Signal(Loop& loop, auto callback, int number) : Event{loop, callback} {
+            evsignal_assign(&watcher, loop.raw, number, event_get_callback(&watcher),
+                            callback.object);
+            event_add(&watcher, nullptr);
+        }
+    };
+
+    struct Acceptor {
+        Acceptor(Loop& loop, int fd, Tally& accepted) {
+            const auto drop = [](evconnlistener*, int client, sockaddr*, int, void* tally) {
+                evutil_closesocket(client);
+                static_cast<Tally*>(tally)->add();
+            };
+            require(evconnlistener_new(loop.raw, drop, &accepted, 0, 0, fd) != nullptr,
+                    "libevent makes a listener");
+        }
     };
 
     using Buffer = LibeventBuffer;

@@ -26,6 +26,7 @@ struct LibeventLoop {
 
     void run_once() const { event_base_loop(raw, EVLOOP_ONCE); }
     void run_nowait() const { event_base_loop(raw, EVLOOP_ONCE | EVLOOP_NONBLOCK); }
+    void close() const { event_base_free(raw); }
 
     event_base* raw = nullptr;
 };

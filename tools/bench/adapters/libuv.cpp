@@ -18,6 +18,7 @@ struct Libuv {
 
         void run_once() { uv_run(&raw, UV_RUN_ONCE); }
         void run_nowait() { uv_run(&raw, UV_RUN_NOWAIT); }
+        void close() { uv_loop_close(&raw); }
 
         uv_loop_t raw{};
     };
@@ -78,6 +79,61 @@ struct Libuv {
         uv_async_t handle{};
     };
 
+    struct Signal {
+        template <typename Callback>
+        Signal(Loop& loop, Callback callback, int number) {
+            uv_signal_init(&loop.raw, &handle);
+            handle.data = callback.object;
+            uv_signal_start(
+                &handle, [](uv_signal_t* fired, int) { Callback::call(fired->data); }, number);
+        }
+
+        uv_signal_t handle{};
+    };
+
+    struct Phases {
+        template <typename Callback>
+        Phases(Loop& loop, Callback callback) {
+            const auto call = [](auto* fired) { Callback::call(fired->data); };
+            uv_idle_init(&loop.raw, &idle);
+            uv_prepare_init(&loop.raw, &prepare);
+            uv_check_init(&loop.raw, &check);
+            idle.data = prepare.data = check.data = callback.object;
+            uv_idle_start(&idle, call);
+            uv_prepare_start(&prepare, call);
+            uv_check_start(&check, call);
+        }
+
+        uv_idle_t idle{};
+        uv_prepare_t prepare{};
+        uv_check_t check{};
+    };
+
+    // It receives in batches, which libuv does if it is lent room for several datagrams.
+    struct UdpEcho {
+        UdpEcho(Loop& loop, int fd) {
+            require(uv_udp_init_ex(&loop.raw, &handle, UV_UDP_RECVMMSG) == 0 &&
+                        uv_udp_open(&handle, fd) == 0 &&
+                        uv_udp_recv_start(&handle, lend, echo) == 0,
+                    "libuv takes the socket");
+        }
+
+        static void lend(uv_handle_t*, std::size_t, uv_buf_t* buffer) {
+            static char shared[16 * 64 * 1024];
+            *buffer = uv_buf_init(shared, sizeof shared);
+        }
+
+        static void echo(uv_udp_t* socket, ssize_t count, const uv_buf_t* buffer,
+                         const sockaddr* from, unsigned) {
+            if (count > 0) {
+                const uv_buf_t reply = uv_buf_init(buffer->base, static_cast<unsigned>(count));
+                require(uv_udp_try_send(socket, &reply, 1, from) == count, "a reply is sent");
+            }
+        }
+
+        uv_udp_t handle{};
+    };
+
     // libuv at its best: all connections read into one buffer, and since the benchmark's sockets
     // never fill up, there is no queue to fall back on.
     struct Echo {
@@ -88,7 +144,7 @@ struct Libuv {
         }
 
         static void lend(uv_handle_t*, std::size_t, uv_buf_t* buffer) {
-            static char shared[64 * 1024];
+            static thread_local char shared[64 * 1024];
             *buffer = uv_buf_init(shared, sizeof shared);
         }
 

@@ -3,6 +3,7 @@
 
 #include "tests/support/nginx.hpp"
 #include "worker/http_workloads.hpp"
+#include "worker/processes.hpp"
 
 #include <poll.h>
 #include <sched.h>
@@ -12,12 +13,6 @@
 
 namespace bench {
 namespace {
-
-void stay_on_this_processor() {
-    cpu_set_t only{};
-    CPU_SET(sched_getcpu(), &only);
-    require(sched_setaffinity(0, sizeof only, &only) == 0, "the worker can be tied to a processor");
-}
 
 void await_input(int fd) {
     pollfd wanted{fd, POLLIN};
@@ -30,7 +25,7 @@ void run(const Job& job) {
     if (job.backend != "epoll") {
         throw Unavailable{"cannot use " + job.backend};
     }
-    stay_on_this_processor();
+    share_this_processor();
     const evloom::test::Nginx nginx{"keepalive_requests 1000000000;"};
     HttpClients clients{nginx.port(), job.size, depth, await_input};
     CpuMeter meter{nginx.pid()};

@@ -193,7 +193,12 @@ std::vector<Row> all_rows() {
     add_event_operations(rows);
     std::ranges::move(http_rows(), std::back_inserter(rows));
     add_buffer_operations(rows);
+    std::ranges::move(wide_rows(), std::back_inserter(rows));
     return rows;
+}
+
+bool is_peer(const Contestant& contestant) {
+    return !contestant.ours && contestant.name != floor_name;
 }
 
 Goal goal_for(const Row& row, const Contestant& contestant) {

@@ -31,7 +31,10 @@ struct Task {
     bool operator==(const Task&) const = default;
 };
 
-/// In every row less is better.
+/// As a goal's rival: whichever peer has the best figure in the row.
+inline constexpr const char* fastest_peer = "the fastest peer";
+
+/// In every row with a goal, less is better.
 struct Goal {
     /// The contestant to compare with. A drop-in is compared with its original instead, unless this
     /// is the floor or nginx.
@@ -62,6 +65,10 @@ std::vector<Contestant> all_contestants();
 std::vector<Row> all_rows();
 /// Part of those.
 std::vector<Row> http_rows();
+std::vector<Row> wide_rows();
+
+/// Another library: neither ours nor the floor.
+bool is_peer(const Contestant& contestant);
 
 /// The row's goal as it applies to one of our contestants.
 Goal goal_for(const Row& row, const Contestant& contestant);

@@ -1,4 +1,5 @@
 #include "driver/catalogue.hpp"
+#include "driver/chart.hpp"
 #include "driver/results.hpp"
 #include "driver/table.hpp"
 
@@ -29,13 +30,37 @@ template <typename Item>
 void narrow(std::vector<Item>& items, std::string Item::*name, const Names& wanted) {
     for (const std::string& one : wanted) {
         if (std::ranges::none_of(items, [&](auto& item) { return stands_for(one, item.*name); })) {
-            throw po::error{"there is no '" + one + "' to measure; see --list"};
+            throw po::error{"there is no '" + one + "' to measure; see --list and --help"};
         }
     }
     std::erase_if(items, [&](const Item& item) {
         return !wanted.empty() &&
                std::ranges::none_of(wanted, [&](auto& one) { return stands_for(one, item.*name); });
     });
+}
+
+/// Each row that is not about a backend of its own, once on each of `backends`.
+std::vector<Row> on_backends(const std::vector<Row>& rows, const Names& backends) {
+    struct Backend {
+        std::string name;
+    };
+    std::vector<Backend> known{{"epoll"}, {"io_uring"}, {"poll"}, {"select"}};
+    narrow(known, &Backend::name, backends);
+    std::vector<Row> moved;
+    for (const Row& row : rows) {
+        if (row.task.backend != "epoll") {
+            moved.push_back(row);
+            continue;
+        }
+        for (const auto& [backend] : known) {
+            Row& copy = moved.emplace_back(row);
+            copy.title = row.title.substr(0, row.title.rfind(", epoll")) + ", on " + backend;
+            copy.task.backend = backend;
+            // The goals are set for epoll.
+            copy.goal = backend == "epoll" ? row.goal : Goal{fastest_peer};
+        }
+    }
+    return moved;
 }
 
 void print_catalogue(const std::vector<Row>& rows, const std::vector<Contestant>& contestants) {
@@ -54,6 +79,7 @@ void run(int argc, char** argv) {
                       .drop_ins = EVBENCH_DROP_INS};
     Names wanted_rows;
     Names wanted_contestants;
+    Names backends;
     po::options_description options{
         "Usage: evbench [ROW...] [OPTION...]\n\n"
         "Measures evloom beside other event loops. Figures are medians of interleaved rounds,\n"
@@ -64,12 +90,15 @@ void run(int argc, char** argv) {
     options.add_options()
         ("row", po::value(&wanted_rows), "a row, or a group such as timers.1k (default: all)")
         ("contestants,c", po::value(&wanted_contestants)->multitoken(), "measure only these")
+        ("backends,b", po::value(&backends)->multitoken(),
+         "run the rows on each of these: epoll, io_uring, poll, select")
         ("rounds,r", po::value(&settings.rounds)->default_value(settings.rounds),
          "rounds; a workload that takes seconds runs in every fourth one, and only in the first "
          "for a peer that no goal names")
         ("milliseconds,m", po::value(&settings.milliseconds)->default_value(settings.milliseconds),
          "how long each workload repeats in a round")
         ("markdown", "print the table as Markdown")
+        ("chart", "read such tables from standard input, and draw their headline ratios as SVG")
         ("smoke", "only check that each workload does its work, at a small size")
         ("list", "list the rows and the contestants")
         ("help,h", "show this text");
@@ -85,6 +114,10 @@ void run(int argc, char** argv) {
         std::cout << options;
         return;
     }
+    if (given.contains("chart")) {
+        draw_chart(std::cin, std::cout);
+        return;
+    }
     if (settings.rounds < 1 || settings.milliseconds < 1) {
         throw po::error{"--rounds and --milliseconds must be at least 1"};
     }
@@ -92,6 +125,10 @@ void run(int argc, char** argv) {
     std::vector<Row> rows = all_rows();
     std::vector<Contestant> contestants = all_contestants();
     narrow(rows, &Row::id, wanted_rows);
+    if (!backends.empty()) {
+        rows = on_backends(rows, backends);
+        settings.peers_may_fail = true;
+    }
     std::erase_if(contestants, [&](const Contestant& one) {
         return std::ranges::none_of(rows,
                                     [&](auto& row) { return is_built(row.task, one, settings); });

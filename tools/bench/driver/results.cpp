@@ -39,7 +39,7 @@ Outcome run_worker(const Task& task, const Contestant& contestant, const Setting
     setenv("EVLOOM_BACKEND", task.backend.c_str(), 1);
     std::ostringstream command;
     if (!contestant.drop_in.empty()) {
-        command << R"(LD_LIBRARY_PATH="$EVBENCH_DROP_INS" )";
+        command << R"(EVBENCH_DROP_IN=1 LD_LIBRARY_PATH="$EVBENCH_DROP_INS" )";
     }
     command << R"(exec "$EVBENCH_WORKER" )" << task.workload << ' ' << size << ' ' << task.backend
             << ' ' << settings.milliseconds;
@@ -58,7 +58,9 @@ Outcome run_worker(const Task& task, const Contestant& contestant, const Setting
 
 bool is_rival(const Row& row, const Contestant& candidate, const std::vector<Contestant>& all) {
     return std::ranges::any_of(all, [&](const Contestant& contestant) {
-        return contestant.ours && goal_for(row, contestant).rival == candidate.name;
+        const std::string rival = goal_for(row, contestant).rival;
+        return contestant.ours &&
+               (rival == candidate.name || (rival == fastest_peer && is_peer(candidate)));
     });
 }
 
@@ -89,7 +91,9 @@ Results::Results(const std::vector<Row>& rows, const std::vector<Contestant>& co
     });
     std::mt19937 random{1};
     for (int round = 0; round < settings.rounds; ++round) {
-        std::cerr << "round " << round + 1 << " of " << settings.rounds << '\n';
+        if (isatty(STDERR_FILENO)) {
+            std::cerr << "round " << round + 1 << " of " << settings.rounds << '\r';
+        }
         for (Entry& entry : entries_) {
             const bool due = !entry.task.slow || (entry.judged ? round % 4 == 0 : round == 0);
             if (entry.available && due) {
@@ -121,12 +125,18 @@ void Results::sample(Entry& entry, const Settings& settings) {
     const auto [status, output] = run_worker(entry.task, entry.contestant, settings);
     const std::string what =
         entry.contestant.name + ", " + entry.task.workload + " on " + entry.task.backend;
+    if (settings.peers_may_fail && !entry.contestant.ours && status != 0 &&
+        WEXITSTATUS(status) != exit_unavailable) {
+        entry.available = false;
+        std::cerr << "skipped " << what << ": the worker failed\n";
+        return;
+    }
     if (WIFSIGNALED(status)) {
         throw std::runtime_error{what + ": ended by signal " + std::to_string(WTERMSIG(status))};
     }
     if (WEXITSTATUS(status) == exit_unavailable) {
         entry.available = false;
-        if (entry.judged && !output.starts_with(no_such_operation)) {
+        if (entry.contestant.ours && !output.starts_with(no_such_operation)) {
             std::cerr << "skipped " << what << ": " << output;
         }
         return;

@@ -15,6 +15,8 @@ struct Settings {
     /// The folders of the workers and of the drop-ins.
     std::string workers;
     std::string drop_ins;
+    /// The user chose the backends, so a peer that fails on one is left out instead of being fatal.
+    bool peers_may_fail = false;
 };
 
 /// Whether the contestant's worker for a task, and its drop-in if it is one, were built.

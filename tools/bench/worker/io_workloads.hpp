@@ -5,6 +5,7 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <vector>
 
 namespace bench {
@@ -40,16 +41,17 @@ template <typename Loop>
 void measure_relays(const Job& job, Loop& loop, Tally& passed) {
     measure(job, [&] {
         passed.count = 0;
-        while (passed.count < job.size) {
+        while (passed.count < std::max<std::size_t>(job.size, 100)) {
             loop.run_once();
         }
         return passed.count;
     });
 }
 
-/// A ring of socket pairs, a tenth of which hold a byte.
+/// A ring of socket pairs, a tenth of which hold a byte; in a sparse chain, ten do.
 template <typename Library>
 void chain(const Job& job) {
+    const std::size_t spacing = job.workload == "sparse_chain" ? (job.size + 9) / 10 : 10;
     Tally passed;
     std::vector<Link> links(job.size);
     for (Link& link : links) {
@@ -59,7 +61,7 @@ void chain(const Job& job) {
     Array<Relay<Library>> relays{job.size, loop, passed, std::size_t{1}};
     for (std::size_t index = 0; index < job.size; ++index) {
         relays[index].connect(loop, links[index].near, links[(index + 1) % job.size].far);
-        if (index % 10 == 0) {
+        if (index % spacing == 0) {
             send_bytes(links[index].far.get(), 1);
         }
     }

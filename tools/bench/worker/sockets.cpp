@@ -19,7 +19,7 @@ namespace bench {
 namespace {
 
 constexpr std::size_t fill_piece = 4096;
-std::array<char, 16 * 1024> scratch;
+thread_local std::array<char, 16 * 1024> scratch;
 
 template <typename Result>
 Result checked(Result result, const char* call) {
@@ -41,9 +41,9 @@ Descriptor prepared(Descriptor socket) {
 
 /// A new socket on which bind() or connect() has been called.
 Descriptor socket_at(std::uint16_t port, int (*attach)(int, const sockaddr*, socklen_t),
-                     const char* call) {
+                     const char* call, int type = SOCK_STREAM) {
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    Descriptor made{socket(AF_INET, SOCK_STREAM, 0), "socket"};
+    Descriptor made{socket(AF_INET, type, 0), "socket"};
     checked(attach(made.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), call);
     return made;
 }
@@ -93,6 +93,35 @@ std::uint16_t port_of(const Descriptor& listener) {
     checked(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size),
             "getsockname");
     return ntohs(address.sin_port);
+}
+
+Link udp_pair() {
+    Descriptor near = socket_at(0, bind, "bind", SOCK_DGRAM | SOCK_NONBLOCK);
+    Descriptor far = socket_at(port_of(near), connect, "connect", SOCK_DGRAM | SOCK_NONBLOCK);
+    return {std::move(near), std::move(far)};
+}
+
+void echo_datagrams(int fd) {
+    sockaddr_in peer{};
+    auto* address = reinterpret_cast<sockaddr*>(&peer);
+    socklen_t size = sizeof peer;
+    for (ssize_t count = 0;
+         (count = recvfrom(fd, scratch.data(), scratch.size(), 0, address, &size)) >= 0;) {
+        checked(sendto(fd, scratch.data(), count, 0, address, size), "sendto");
+    }
+}
+
+std::size_t accept_and_close_all(int fd) {
+    sockaddr_in peer{};
+    socklen_t size = sizeof peer;
+    for (std::size_t count = 0;; ++count) {
+        const int accepted =
+            accept4(fd, reinterpret_cast<sockaddr*>(&peer), &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (accepted < 0) {
+            return count;
+        }
+        close(accepted);
+    }
 }
 
 void send_text(int fd, std::string_view text) {

@@ -43,6 +43,13 @@ Descriptor tcp_connection(std::uint16_t port);
 Descriptor tcp_accept(const Descriptor& listener);
 std::uint16_t port_of(const Descriptor& listener);
 
+/// Non-blocking. `near` is bound, and `far` is connected to it.
+Link udp_pair();
+
+/// What a program with bare watchers does when its socket is readable. Both go on until EAGAIN.
+void echo_datagrams(int fd);
+std::size_t accept_and_close_all(int fd);
+
 /// These move exactly `size` bytes, at most 16 KiB, with one system call, or throw.
 void send_bytes(int fd, std::size_t size);
 void receive_bytes(int fd, std::size_t size);

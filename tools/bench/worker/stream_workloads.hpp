@@ -63,9 +63,10 @@ template <typename Library, std::size_t message_size>
 void stream_echo(const Job& job) {
     EchoServers<Library> servers{job};
     servers.start();
+    const std::size_t active = job.workload == "stream_echo_few" ? 10 : job.size;
     servers.meter.measure(job, [&] {
-        servers.exchange(message_size, 0, job.size);
-        return job.size;
+        servers.exchange(message_size, 0, active);
+        return active;
     });
 }
 
@@ -87,7 +88,8 @@ void stream_memory(const Job& job) {
 /// Returns false if the job is none of these.
 template <typename Library>
 bool run_stream_workload(const Job& job) {
-    if (job.workload == "stream_echo_small") {
+    if (job.workload == "stream_echo_small" ||
+        (job.workload == "stream_echo_few" && job.size >= 10)) {
         stream_echo<Library, 64>(job);
     } else if (job.workload == "stream_echo_large") {
         stream_echo<Library, 16 * 1024>(job);

@@ -13,12 +13,15 @@
 //   Echo(loop, fd)         see stream_workloads.hpp
 //   Buffer()               see buffer_workloads.hpp
 //
+// loop_workloads.hpp and server_workloads.hpp list more.
 // `shares_descriptors` says that two Io watchers may watch one descriptor.
 
 #include "worker/async_workloads.hpp"
 #include "worker/buffer_workloads.hpp"
 #include "worker/harness.hpp"
 #include "worker/io_workloads.hpp"
+#include "worker/loop_workloads.hpp"
+#include "worker/server_workloads.hpp"
 #include "worker/stream_workloads.hpp"
 #include "worker/timer_workloads.hpp"
 
@@ -36,8 +39,11 @@ void run_workload(const Job& job) {
     };
 
     offer("chain", chain<Library>);
+    offer("sparse_chain", chain<Library>);
     offer("tcp_echo", tcp_echo<Library>);
     offer("empty_iteration", empty_iteration<Library>);
+    offer_loop_workloads<Library>(offer);
+    offer_server_workloads<Library>(offer);
     if constexpr (requires { &Library::Io::resume; }) {
         offer("write_toggle", write_toggle<Library>);
         offer("write_blocked", write_blocked<Library>);
