@@ -44,8 +44,10 @@ TEST(LibeventBinary, HasEveryPublicExportAndTheScenesCallEach) {
         SCOPED_TRACE(part);
         const Names wanted = public_exports(part);
         Names ours = symbols(library(EVLOOM_DROP_INS, part), "--defined-only");
+        // The C++ names are for the other parts.
         std::erase_if(ours, [](const std::string& name) {
-            return name.find("6evloom8libevent") != std::string::npos;
+            return name.starts_with("_Z") && (name.find("6evloom8libevent") != std::string::npos ||
+                                              name.find("8evbuffer") != std::string::npos);
         });
         EXPECT_FALSE(wanted.empty());
         EXPECT_EQ(missing_from(ours, wanted), Texts{});
