@@ -145,23 +145,14 @@ bool ev_loop::run_guarded(Run mode) {
     return alive;
 }
 
-// A libev callback takes its own kind of watcher, which is the same thing to the machine.
-#ifdef __clang__
-[[clang::no_sanitize("function")]]
-#endif
 void ev_loop::invoke_guarded() {
-    const Hold hold{*this};
-    while (const auto event = next_event()) {
-        // NOLINTBEGIN(bugprone-unchecked-optional-access): the loop's condition checks it
-        Head* const watcher = event->watcher;
-        const int events = event->events;
-        // NOLINTEND(bugprone-unchecked-optional-access)
-        if ((watcher->flags & Head::internal) == 0) [[likely]] {
-            watcher->function(this, watcher, events);
+    invoke_pending_with([this](Head& watcher, int events) {
+        if ((watcher.flags & Head::internal) == 0) [[likely]] {
+            call(watcher, events);
         } else {
-            attempt([&] { watcher->function(this, watcher, events); }, libev::report_system_error);
+            attempt([&] { call(watcher, events); }, libev::report_system_error);
         }
-    }
+    });
 }
 
 void ev_loop::dispatch() {

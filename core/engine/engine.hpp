@@ -81,12 +81,6 @@ public:
 
     /// Calls the pending watchers from the highest priority down, until there are none.
     void invoke_pending();
-    /// Takes the watcher that invoke_pending() would call next.
-    std::optional<PendingQueue::Event> next_event() noexcept {
-        const auto event = pending_.pop();
-        counters_.events += event && (event->watcher->flags & Head::internal) == 0 ? 1 : 0;
-        return event;
-    }
 
     /// Has before_wait() and after_wait() called around a look that does not block, too.
     void announce_polls() noexcept { announces_polls_ = true; }
@@ -293,6 +287,25 @@ protected:
     }
     /// Replaces the kernel state now if a fork or damage calls for it. Throws KernelError.
     void mend();
+
+    /// invoke_pending(), for a face that wraps each call: `invoke` gets the watcher and its events.
+    template <typename Invoke>
+    void invoke_pending_with(Invoke invoke) {
+        const Hold hold{*this};
+        while (const auto event = pending_.pop()) {
+            const auto [watcher, events] = *event; // NOLINT(bugprone-unchecked-optional-access)
+            counters_.events += (watcher->flags & Head::internal) == 0 ? 1 : 0;
+            invoke(*watcher, events);
+        }
+    }
+    // A libev callback takes its own kind of watcher, which is the same thing to the machine.
+#ifdef __clang__
+    [[clang::no_sanitize("function")]]
+#endif
+    void
+    call(Head& watcher, int events) {
+        watcher.function(this, &watcher, events);
+    }
 
     /// Called by a run when watchers are pending.
     virtual void dispatch() { invoke_pending(); }

@@ -135,17 +135,8 @@ void Engine::invoke_if_pending() {
     dispatch();
 }
 
-// A libev callback takes its own kind of watcher, which is the same thing to the machine.
-#ifdef __clang__
-[[clang::no_sanitize("function")]]
-#endif
-[[gnu::noinline]] void
-Engine::invoke_pending() {
-    const Hold hold{*this};
-    while (const auto event = next_event()) {
-        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the loop's condition checks it
-        event->watcher->function(this, event->watcher, event->events);
-    }
+[[gnu::noinline]] void Engine::invoke_pending() {
+    invoke_pending_with([this](Head& watcher, int events) { call(watcher, events); });
 }
 
 // Returns false if it woke only for the engine's own affairs, such as timers to file anew or a

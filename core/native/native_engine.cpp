@@ -112,19 +112,19 @@ bool NativeEngine::run_here(Run mode) {
 }
 
 void NativeEngine::invoke_and_time_pending() {
-    while (const auto event = next_event()) {
-        const auto [watcher, events] = *event; // NOLINT(bugprone-unchecked-optional-access)
+    invoke_pending_with([this](Head& watcher, int events) {
+        const Head* const address = &watcher;
         const Nanos began = clock().read();
-        watcher->function(this, watcher, events);
+        call(watcher, events);
         if (anchor_->engine == nullptr) {
             return;
         }
         const Nanos took = clock().read() - began;
         if (slow_hook_ && took >= slow_threshold_) {
             const std::shared_ptr<SlowHook> hook = slow_hook_;
-            (*hook)({watcher, static_cast<Events>(events), Duration{took}});
+            (*hook)({address, static_cast<Events>(events), Duration{took}});
         }
-    }
+    });
 }
 
 void NativeEngine::on_slow_callback(Nanos threshold, SlowHook hook) {
