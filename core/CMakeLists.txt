@@ -6,6 +6,7 @@ add_library(evloom_core OBJECT
   coro/together.cpp
   engine/async_table.cpp
   engine/backend_instance.cpp
+  engine/capabilities.cpp
   engine/child_table.cpp
   engine/embed_table.cpp
   engine/engine.cpp
