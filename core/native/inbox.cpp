@@ -9,8 +9,8 @@ namespace evloom {
 
 Poster::Poster(Loop& loop) : inbox_{core::Access::engine(loop).inbox()} {}
 
-bool Poster::submit(core::Task& task) const {
-    return inbox_ && inbox_->submit(task);
+bool Poster::submit(core::PostedFunction& posted) const {
+    return inbox_ && inbox_->submit(posted);
 }
 
 namespace core {
@@ -32,14 +32,14 @@ Inbox::Inbox(Engine& engine)
     }
 }
 
-bool Inbox::submit(Task& task) {
+bool Inbox::submit(PostedFunction& posted) {
     {
         const std::lock_guard lock{mutex_};
         if (closed_) {
             return false;
         }
         note_fork();
-        queue_.push_back(std::move(task));
+        queue_.push_back(std::move(posted));
         if (queue_.size() > inherited_ + 1) {
             return true;
         }
@@ -94,20 +94,20 @@ void Inbox::call_next() {
         drop_batch();
         return;
     }
-    Task task = std::move(batch_[next_++]);
+    PostedFunction posted = std::move(batch_[next_++]);
     if (next_ < batch_.size()) {
         engine_.pending().push(caller_, bits(Events::async));
     } else {
         drop_batch();
     }
-    task();
+    posted();
 }
 
 // The destructors that this runs may use the inbox, so they find it empty.
 void Inbox::drop_batch() noexcept {
     const Engine::Hold hold{engine_};
     constexpr std::size_t most_room_kept = 65536;
-    std::vector<Task> spent = std::exchange(batch_, {});
+    std::vector<PostedFunction> spent = std::exchange(batch_, {});
     spent.clear();
     if (batch_.empty() && spent.capacity() <= most_room_kept) {
         batch_ = std::move(spent);
@@ -115,7 +115,7 @@ void Inbox::drop_batch() noexcept {
 }
 
 void Inbox::close() noexcept {
-    std::vector<Task> queued;
+    std::vector<PostedFunction> queued;
     {
         const std::lock_guard lock{mutex_};
         closed_ = true;
@@ -125,7 +125,7 @@ void Inbox::close() noexcept {
     update_liveness();
     bell_.stop(engine_);
     engine_.deactivate(caller_);
-    const std::vector<Task> taken = std::exchange(batch_, {});
+    const std::vector<PostedFunction> taken = std::exchange(batch_, {});
 }
 
 } // namespace core

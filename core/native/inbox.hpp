@@ -2,7 +2,7 @@
 
 #include "core/native/bell.hpp"
 
-#include <evloom/detail/task.hpp>
+#include <evloom/detail/posted_function.hpp>
 
 #include <mutex>
 #include <vector>
@@ -19,8 +19,8 @@ public:
     Inbox(const Inbox&) = delete;
     Inbox& operator=(const Inbox&) = delete;
 
-    /// From any thread. Moves from `task` if it returns true.
-    bool submit(Task& task);
+    /// From any thread. Moves from `posted` if it returns true.
+    bool submit(PostedFunction& posted);
 
     // For the loop's thread:
 
@@ -38,7 +38,7 @@ private:
 
     // Under the mutex.
     std::mutex& mutex_;
-    std::vector<Task> queue_;
+    std::vector<PostedFunction> queue_;
     /// How many at the front of queue_ were posted in a parent process.
     std::size_t inherited_ = 0;
     unsigned queue_fork_count_ = fork_count();
@@ -52,7 +52,7 @@ private:
     alignas(64) Engine& engine_;
     /// Is pending once for each function, which thus is an event like any other.
     Head caller_;
-    std::vector<Task> batch_;
+    std::vector<PostedFunction> batch_;
     std::size_t next_ = 0;
     unsigned batch_fork_count_ = 0;
     bool keeps_loop_alive_ = false;

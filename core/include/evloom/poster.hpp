@@ -1,6 +1,6 @@
 #pragma once
 
-#include <evloom/detail/task.hpp>
+#include <evloom/detail/posted_function.hpp>
 #include <evloom/export.hpp>
 
 namespace evloom {
@@ -31,12 +31,12 @@ public:
     template <typename F>
         requires std::invocable<std::decay_t<F>&>
     bool post(F&& function) const {
-        core::Task task{std::in_place, std::forward<F>(function)};
-        return submit(task);
+        core::PostedFunction posted{std::in_place, std::forward<F>(function)};
+        return submit(posted);
     }
 
 private:
-    bool submit(core::Task& task) const;
+    bool submit(core::PostedFunction& posted) const;
 
     std::shared_ptr<core::Inbox> inbox_;
 };

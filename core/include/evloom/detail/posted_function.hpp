@@ -12,11 +12,11 @@ namespace evloom::core {
 
 /// A function that is called at most once. Not part of the API.
 ///
-/// Moving a task runs no code of the program's, so that can be done under a lock.
-class Task {
+/// Moving one runs no code of the program's, so that can be done under a lock.
+class PostedFunction {
 public:
     template <typename F>
-    Task(std::in_place_t, F&& function) {
+    PostedFunction(std::in_place_t, F&& function) {
         using Stored = std::decay_t<F>;
         // NOLINTNEXTLINE(misc-redundant-expression): only for some types
         if constexpr (sizeof(Stored) <= sizeof(Storage) && alignof(Stored) <= alignof(void*) &&
@@ -39,11 +39,11 @@ public:
         }
     }
 
-    Task(Task&& other) noexcept
+    PostedFunction(PostedFunction&& other) noexcept
         : storage_{other.storage_}, finish_{std::exchange(other.finish_, nullptr)} {}
-    Task& operator=(Task&&) = delete;
+    PostedFunction& operator=(PostedFunction&&) = delete;
 
-    ~Task() {
+    ~PostedFunction() {
         if (finish_ != nullptr) {
             finish_(storage_, false);
         }
