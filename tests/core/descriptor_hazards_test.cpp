@@ -30,7 +30,7 @@ TEST_P(ClosedFdTest, GivesOneErrorAndHarmsNoOtherWatcher) {
     Loop loop = open();
     for (const Events events : {Events::read, Events::write}) {
         const SocketPair sockets;
-        Fd doomed = duplicate(sockets.near, 100);
+        Descriptor doomed = duplicate(sockets.near, 100);
         Recorded<Io> first{loop};
         Recorded<Io> second{loop};
         Recorded<Io> healthy{loop};
@@ -79,7 +79,7 @@ TEST_P(ClosedFdTest, ClosingWhileWatchedCausesNoSpinAndNoFalseEvent) {
 TEST_P(ClosedFdTest, ClosingWhileWatchedAndKeptReadyByADupEndsInAnError) {
     Loop loop = open();
     const SocketPair sockets;
-    Fd watched = duplicate(sockets.near, 100);
+    Descriptor watched = duplicate(sockets.near, 100);
     Recorded<Io> io{loop};
     io->start(watched.get(), Events::read);
     loop.run_nowait();
@@ -101,7 +101,7 @@ TEST_P(ClosedFdTest, ClosingWhileWatchedAndKeptReadyByADupEndsInAnError) {
 TEST_P(ClosedFdTest, AStoppedOneThatADupKeepsReadyCausesNoSpin) {
     Loop loop = open();
     const SocketPair sockets;
-    Fd watched = duplicate(sockets.near, 100);
+    Descriptor watched = duplicate(sockets.near, 100);
     Recorded<Io> io{loop};
     io->start(watched.get(), Events::read);
     loop.run_nowait();
@@ -140,7 +140,7 @@ TEST_P(ClosedFdTest, AfterStopAndCloseThePeerSeesTheEndAtOnce) {
 
 TEST_P(ClosedFdTest, AfterStopAndCloseThePortCanBeBoundAtOnce) {
     Loop loop = open();
-    Fd listener = listen_on_loopback();
+    Descriptor listener = listen_on_loopback();
     const std::uint16_t port = port_of(listener);
     Recorded<Io> io{loop};
     io->start(listener.get(), Events::read);
@@ -159,7 +159,7 @@ void expect_only_the_new_file(Loop& loop, Events events, int iterations, bool st
                                     << keep_old);
     const SocketPair old_pair;
     const SocketPair new_pair;
-    const Fd keeper = keep_old ? duplicate(old_pair.near) : Fd{};
+    const Descriptor keeper = keep_old ? duplicate(old_pair.near) : Descriptor{};
     Recorded<Io> io{loop};
     put(old_pair.far);
     io->start(old_pair.near.get(), events);
@@ -215,10 +215,10 @@ TEST_P(ReusedFdTest, AnEventAlreadyCollectedForTheOldFileIsDropped) {
 TEST_P(ReusedFdTest, ANumberMayChangeBetweenAFileAndASocket) {
     Loop loop = open();
     const SocketPair sockets;
-    const Fd file{checked(::open("/dev/null", O_RDONLY), "open")};
-    const Fd number = duplicate(file);
+    const Descriptor file{checked(::open("/dev/null", O_RDONLY), "open")};
+    const Descriptor number = duplicate(file);
     Recorded<Io> io{loop};
-    for (const Fd* next : {&file, &sockets.near, &file, &sockets.near}) {
+    for (const Descriptor* next : {&file, &sockets.near, &file, &sockets.near}) {
         io->stop();
         reuse(number, *next);
         io->start(number.get(), Events::read);
@@ -237,7 +237,7 @@ TEST_P(ManyFdsTest, ThousandsReadyAtOnceAreAllServedInEachIteration) {
     }
     Loop loop = open();
     const SocketPair sockets;
-    std::vector<Fd> copies;
+    std::vector<Descriptor> copies;
     std::deque<Recorded<Io>> watchers;
     for (int i = 0; i < count; ++i) {
         copies.push_back(duplicate(sockets.near));
@@ -262,7 +262,7 @@ TEST_P(ManyFdsTest, NumbersBeyondTheSizeOfAnFdSetWork) {
     Loop loop = open();
     for (const int number : {1023, 1024, 4095}) {
         const SocketPair sockets;
-        const Fd high = duplicate(sockets.near, number);
+        const Descriptor high = duplicate(sockets.near, number);
         Recorded<Io> io{loop};
         io->start(high.get(), Events::read);
         loop.run_nowait();

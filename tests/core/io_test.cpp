@@ -95,7 +95,7 @@ TEST_P(IoTest, RegularFilesAndDevNullAreAlwaysReady) {
     Loop loop = open();
     const TempFolder folder;
     for (const std::string& path : {folder.write("empty", ""), std::string{"/dev/null"}}) {
-        const Fd file{checked(::open(path.c_str(), O_RDWR), "open")};
+        const Descriptor file{checked(::open(path.c_str(), O_RDWR), "open")};
         Recorded<Io> io{loop};
         for (const Events events : {Events::read, Events::write, both}) {
             io->start(file.get(), events);
@@ -133,9 +133,9 @@ TEST_P(IoTest, AnErrorWakesAWriterThatHasNoRoom) {
 
 TEST_P(IoTest, AResetConnectionWakesReadersAndWriters) {
     Loop loop = open();
-    const Fd listener = listen_on_loopback();
-    const Fd client = connect_to_loopback(port_of(listener));
-    Fd server{checked(accept(listener.get(), nullptr, nullptr), "accept")};
+    const Descriptor listener = listen_on_loopback();
+    const Descriptor client = connect_to_loopback(port_of(listener));
+    Descriptor server{checked(accept(listener.get(), nullptr, nullptr), "accept")};
     Recorded<Io> io{loop};
     put(client, "closing with this unread sends a reset");
     ASSERT_TRUE(wait_for(server.get(), POLLIN));

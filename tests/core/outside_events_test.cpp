@@ -331,7 +331,7 @@ TEST_P(StatTest, KeepsBothAttributesAndIgnoresReadsAndRefreshedChanges) {
         return stat.take();
     };
     stat->start(folder.write("file", "1"));
-    EXPECT_EQ(drain(Fd{::open(stat->path().c_str(), O_RDONLY)}), "1");
+    EXPECT_EQ(drain(Descriptor{::open(stat->path().c_str(), O_RDONLY)}), "1");
     EXPECT_EQ(poll(), Calls{});
     folder.write("file", "22");
     stat->refresh();

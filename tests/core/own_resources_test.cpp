@@ -73,7 +73,7 @@ protected:
         loop->run_nowait();
 
         const auto daemon = [&] {
-            std::vector<Fd> reused;
+            std::vector<Descriptor> reused;
             for (const int fd : opened_since(before)) {
                 if (reuse_numbers) {
                     reuse(reused.emplace_back(fd), intruder.near);
@@ -104,8 +104,8 @@ EVLOOM_BACKEND_SUITE(OwnFdsTest, OwnFds);
 TEST_P(OwnFdsTest, StayAboveTheStandardStreamsAndCloseOnExec) {
     const TempFolder folder;
     const Process sleeper{pause, 60s};
-    const std::vector<Fd> saved = [] {
-        std::vector<Fd> copies;
+    const std::vector<Descriptor> saved = [] {
+        std::vector<Descriptor> copies;
         for (const int stream : {0, 1, 2}) {
             copies.emplace_back(fcntl(stream, F_DUPFD_CLOEXEC, 3));
         }
@@ -160,9 +160,9 @@ TEST_P(OwnFdsTest, AreRebuiltWhenAForkedDaemonReusesTheirNumbers) {
 EVLOOM_BACKEND_SUITE(ShortageTest, BackendTest);
 
 /// Takes all but `spare` of the descriptors that the process may open.
-std::vector<Fd> hoard_descriptors(std::size_t spare) {
+std::vector<Descriptor> hoard_descriptors(std::size_t spare) {
     set_descriptor_limit(64);
-    std::vector<Fd> hoard;
+    std::vector<Descriptor> hoard;
     for (int fd = 0; (fd = ::open("/dev/null", O_RDONLY)) >= 0;) {
         hoard.emplace_back(fd);
     }
@@ -180,7 +180,7 @@ TEST_P(ShortageTest, OpeningWithoutDescriptorsFailsCleanly) {
         for (std::size_t spare = 0; spare < 10 && !opened; ++spare) {
             const std::vector<int> before = open_descriptors();
             try {
-                const std::vector<Fd> hoard = hoard_descriptors(spare);
+                const std::vector<Descriptor> hoard = hoard_descriptors(spare);
                 open().run();
                 opened = true;
             } catch (const std::system_error& error) {
@@ -200,7 +200,7 @@ TEST_P(ShortageTest, AnOpenLoopStaysUsableWithoutDescriptors) {
         Loop loop = open();
         Facilitated watchers{loop};
         Recorded<Child> child{loop};
-        std::vector<Fd> hoard = hoard_descriptors(0);
+        std::vector<Descriptor> hoard = hoard_descriptors(0);
         watchers.start(folder);
         watchers.expect_to_work(loop, folder);
 #ifdef __linux__
@@ -235,7 +235,7 @@ TEST_P(ShortageTest, WatchersStartedBeforeMemoryRanOutAreAllServed) {
     FailingMemory memory;
     Loop loop = open({.memory = &memory});
     const SocketPair sockets;
-    std::vector<Fd> copies;
+    std::vector<Descriptor> copies;
     std::deque<Recorded<Io>> watchers;
     const auto add_watchers = [&](int count) {
         for (int i = 0; i < count; ++i) {

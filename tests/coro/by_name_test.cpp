@@ -30,7 +30,7 @@ protected:
 
 private:
     TempFolder folder_;
-    Fd silent_;
+    Descriptor silent_;
 };
 
 EVLOOM_BACKEND_SUITE(ByName, ByNameTest);

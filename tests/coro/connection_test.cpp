@@ -28,13 +28,11 @@ protected:
 
     void reconnect(const net::StreamOptions& options) {
         SocketPair pair;
-        near = Connection{net::Stream{loop(), Descriptor{pair.near.release()}, options}};
+        near = Connection{net::Stream{loop(), std::move(pair.near), options}};
         far = std::move(pair.far);
     }
 
-    Connection far_connection() {
-        return Connection{net::Stream{loop(), Descriptor{far.release()}}};
-    }
+    Connection far_connection() { return Connection{net::Stream{loop(), std::move(far)}}; }
 
     /// Sends from the peer, and lets it arrive.
     void arrive(std::string_view bytes) {
@@ -50,7 +48,7 @@ protected:
     }
 
     Connection near;
-    Fd far;
+    Descriptor far;
 };
 
 EVLOOM_BACKEND_SUITE(Reading, ConnectionTest);

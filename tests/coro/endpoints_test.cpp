@@ -35,14 +35,14 @@ TEST_P(Accepting, MeetsConnecting) {
 }
 
 TEST_P(Accepting, LeavesConnectionsInTheBacklogWhileNoTaskWaits) {
-    const Acceptor acceptor{loop(), Descriptor{listen_on_loopback().release()}};
+    const Acceptor acceptor{loop(), listen_on_loopback()};
     EXPECT_TRUE(idle());
     EXPECT_TRUE(is_cancelled(acceptor.accept()));
     EXPECT_TRUE(times_out(acceptor.accept()));
 
-    const Fd first = connect_to_loopback(acceptor.address().port());
-    const Fd second = connect_to_loopback(acceptor.address().port());
-    for (const Fd* client : {&first, &second}) {
+    const Descriptor first = connect_to_loopback(acceptor.address().port());
+    const Descriptor second = connect_to_loopback(acceptor.address().port());
+    for (const Descriptor* client : {&first, &second}) {
         EXPECT_TRUE(idle());
         const Descriptor socket = *await(acceptor.accept_socket());
         EXPECT_EQ(Address::of_peer(socket.get()).port(), port_of(*client));
@@ -53,10 +53,10 @@ TEST_P(Accepting, LeavesConnectionsInTheBacklogWhileNoTaskWaits) {
 TEST_P(Accepting, ATaskMayRunTheLoopBetweenClientsAndStillGetsThemInOneIteration) {
     const Acceptor acceptor{loop(), any_port()};
     const std::uint16_t port = acceptor.address().port();
-    const Fd clients[] = {connect_to_loopback(port), connect_to_loopback(port),
-                          connect_to_loopback(port)};
+    const Descriptor clients[] = {connect_to_loopback(port), connect_to_loopback(port),
+                                  connect_to_loopback(port)};
     const auto accept_all = [&]() -> Task<> {
-        for (const Fd& client : clients) {
+        for (const Descriptor& client : clients) {
             const Descriptor socket = *co_await acceptor.accept_socket();
             EXPECT_EQ(Address::of_peer(socket.get()).port(), port_of(client));
             loop().run_nowait();
@@ -76,7 +76,7 @@ TEST_P(Accepting, FailsOnceTheAcceptorIsClosed) {
     };
     begin(accept_and_close());
     const auto second = begin(acceptor.accept());
-    const Fd client = connect_to_loopback(address.port());
+    const Descriptor client = connect_to_loopback(address.port());
     EXPECT_EQ(finish(second).error(), std::errc::operation_canceled);
     EXPECT_EQ(await(acceptor.accept()).error(), std::errc::operation_canceled);
     EXPECT_EQ(acceptor.address(), Address{});
@@ -138,8 +138,8 @@ TEST_P(EchoServer, ReturnsEveryByteToTwoHundredClientsThatHalfClose) {
     ASSERT_EQ(address.host(), "127.0.0.1");
 
     // One client that resets its connection, and one that is still there at the end.
-    const Fd lasting = connect_to_loopback(address.port());
-    Fd rude = connect_to_loopback(address.port());
+    const Descriptor lasting = connect_to_loopback(address.port());
+    Descriptor rude = connect_to_loopback(address.port());
     put(rude);
     ASSERT_TRUE(wait_for(rude.get(), POLLIN));
     rude.reset();

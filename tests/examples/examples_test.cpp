@@ -145,7 +145,7 @@ const std::string reply = status_and_headers + "\r\nHello, world!\n";
 const std::string last_reply = status_and_headers + "Connection: close\r\n\r\nHello, world!\n";
 
 /// Reads `size` bytes, or fewer if the connection ends first. Dates become `some_date`.
-std::string receive(const Fd& client, std::size_t size = std::string::npos) {
+std::string receive(const Descriptor& client, std::size_t size = std::string::npos) {
     std::string text;
     std::array<char, 64 * 1024> bytes{};
     while (text.size() < size) {
@@ -166,7 +166,7 @@ std::string receive(const Fd& client, std::size_t size = std::string::npos) {
 }
 
 /// Sends requests and reads no reply until the server takes no more. Returns how many were whole.
-std::size_t flood(const Fd& client) {
+std::size_t flood(const Descriptor& client) {
     std::string batch;
     while (batch.size() < 64 * 1024) {
         batch += request;
@@ -201,11 +201,11 @@ public:
         EXPECT_EQ(outcome.status, 0) << outcome;
     }
 
-    Fd connect() const { return connect_to_loopback(port); }
+    Descriptor connect() const { return connect_to_loopback(port); }
 
     /// Everything that the server says before it closes the connection.
     std::string last_words(const std::string& text) const {
-        const Fd client = connect();
+        const Descriptor client = connect();
         put(client, text);
         return receive(client);
     }
@@ -243,8 +243,8 @@ EVLOOM_BACKEND_SUITE(HttpExample, HttpExampleFixture);
 
 TEST_P(HttpExample, AnswersRequestsThatArriveInPieces) {
     Server server{on_backend(example("http_server"))};
-    Fd client = server.connect();
-    Fd witness = server.connect();
+    Descriptor client = server.connect();
+    Descriptor witness = server.connect();
     for (std::size_t cut = 1; cut < request.size(); ++cut) {
         put(client, request.substr(0, cut));
         // By the time this is answered, the first piece has been read by itself.
@@ -277,7 +277,7 @@ TEST_P(HttpExample, IsFetchedByCurlOnEvloom) {
     server.expect_clean_exit();
 
     // A port that is this test's own, and no longer listens.
-    const Fd deaf = listen_on_loopback();
+    const Descriptor deaf = listen_on_loopback();
     command.arguments.resize(1);
     command.arguments.push_back("http://127.0.0.1:" + std::to_string(port_of(deaf)));
     shutdown(deaf.get(), SHUT_RD);
@@ -288,7 +288,7 @@ TEST_P(HttpExample, IsFetchedByCurlOnEvloom) {
 
 TEST_P(HttpExample, HoldsBackAClientThatDoesNotReadAndLosesNoReply) {
     Server server{on_backend(example("http_server"))};
-    const Fd client = server.connect();
+    const Descriptor client = server.connect();
     const std::size_t requests = flood(client);
     shutdown(client.get(), SHUT_WR);
     const std::string replies = receive(client);
@@ -320,11 +320,11 @@ TEST_P(HttpExample, SurvivesClientsThatLeaveWithoutTheirReplies) {
 
 TEST_P(HttpExample, WaitsOutALackOfDescriptorsWithoutSpinning) {
     Server server{on_backend(example("http_server")), "32"};
-    std::vector<Fd> crowd(40);
-    for (Fd& client : crowd) {
+    std::vector<Descriptor> crowd(40);
+    for (Descriptor& client : crowd) {
         client = server.connect();
     }
-    Fd latecomer = server.connect();
+    Descriptor latecomer = server.connect();
     put(latecomer, request);
     ASSERT_TRUE(server.process.wait_for_output("accept is paused"));
 
@@ -374,7 +374,7 @@ TEST_P(HttpExample, NamesTheCauseOfABadPort) {
         EXPECT_EQ(outcome.status, 2) << port;
         EXPECT_TRUE(contains(outcome.err, "65535")) << outcome;
     }
-    const Fd taken = listen_on_loopback();
+    const Descriptor taken = listen_on_loopback();
     const Outcome outcome = run_on(std::to_string(port_of(taken)));
     EXPECT_EQ(outcome.status, 1);
     EXPECT_TRUE(contains(outcome.err, "already in use")) << outcome;

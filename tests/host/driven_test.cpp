@@ -68,7 +68,7 @@ public:
 
 private:
     Loop& loop_;
-    Fd epoll_{checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
+    Descriptor epoll_{checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
 };
 
 std::vector<Backend> backends_that_embed(bool embed) {
@@ -106,7 +106,7 @@ TEST_P(DrivenTest, WakesForIoAndStaysReadableWhileItLasts) {
 
 TEST_P(DrivenTest, WakesForANewWatcherOfAReadyDescriptor) {
     const TempFolder folder;
-    const Fd file{::open(folder.write("file", "x").c_str(), O_RDONLY)};
+    const Descriptor file{::open(folder.write("file", "x").c_str(), O_RDONLY)};
     put(pair.far);
     for (const auto& [fd, events] :
          {std::pair{pair.near.get(), Events::read}, std::pair{pair.near.get(), Events::write},
@@ -289,7 +289,7 @@ TEST_P(DrivenTest, SurvivesTheRebuildForAStaleRegistration) {
     Recorded<Io> input{loop};
     input->start(pair.near.get(), Events::read);
     SocketPair doomed;
-    const Fd duplicate{dup(doomed.near.get())};
+    const Descriptor duplicate{dup(doomed.near.get())};
     {
         Recorded<Io> stale{loop};
         stale->start(doomed.near.get(), Events::read);

@@ -203,7 +203,7 @@ TEST_P(FaultTest, Io) {
     sweep_on_loop([](Trial& trial, Loop& loop) {
         const SocketPair pair;
         // A high number makes the tables grow, and a third watcher of one descriptor spills.
-        const Fd high{fcntl(pair.near.get(), F_DUPFD_CLOEXEC, 100)};
+        const Descriptor high{fcntl(pair.near.get(), F_DUPFD_CLOEXEC, 100)};
         std::deque<Probe<Io>> probes;
         for (const int fd : {pair.near.get(), high.get(), high.get(), high.get()}) {
             Probe<Io>& probe = probes.emplace_back(loop);
@@ -336,7 +336,7 @@ TEST_P(FaultTest, PostAndOffload) {
 TEST_P(FaultTest, SwitchingKeepsEveryWatcher) {
     sweep_on_loop([](Trial& trial, Loop& loop) {
         const SocketPair pair;
-        const Fd high{fcntl(pair.near.get(), F_DUPFD_CLOEXEC, 100)};
+        const Descriptor high{fcntl(pair.near.get(), F_DUPFD_CLOEXEC, 100)};
         Probe<Io> input{loop};
         input->start(high.get(), Events::read);
         if (has(loop.capabilities(), Capabilities::embeddable)) {

@@ -80,7 +80,7 @@ TEST_P(SwitchTest, KeepsEveryWatcherAndWhatHappenedBefore) {
 
 TEST_P(SwitchTest, KeepsFilesReadyAndTellsOfAClosedDescriptor) {
     const TempFolder folder;
-    const Fd file{::open(folder.write("file", "x").c_str(), O_RDONLY)};
+    const Descriptor file{::open(folder.write("file", "x").c_str(), O_RDONLY)};
     for (const Backend& target : usable_backends()) {
         SCOPED_TRACE(target.name);
         Loop loop = open();

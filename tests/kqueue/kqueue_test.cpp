@@ -28,7 +28,7 @@ using Kevents = std::vector<Kevent>;
 constexpr int enotcapable = 93;
 constexpr timespec now{};
 
-Kevent request(const Fd& fd, short filter, int flags, void* udata = nullptr) {
+Kevent request(const Descriptor& fd, short filter, int flags, void* udata = nullptr) {
     return {.ident = static_cast<uintptr_t>(fd.get()),
             .filter = filter,
             .flags = static_cast<unsigned short>(flags),
@@ -55,7 +55,7 @@ protected:
         return call({change}).at(0).data;
     }
 
-    Fd kq{kqueue()};
+    Descriptor kq{kqueue()};
     Ends sockets = open_sockets();
     Rig rig{*evloom_backend_v1(), 10s};
 };
@@ -126,7 +126,7 @@ TEST_F(Kqueue, WithoutRoomForEventsItNeverSleeps) {
 
 TEST_F(Kqueue, ClosingRemovesFiltersEvenWhileADuplicateLives) {
     controls().quirks = stand_in::quirks_of("freebsd");
-    Fd copy = duplicate(sockets.near, 100);
+    Descriptor copy = duplicate(sockets.near, 100);
     call({request(copy, EVFILT_READ, EV_ADD)});
     rig.watch(copy, readable);
     copy = {};
@@ -175,7 +175,7 @@ TEST_F(Kqueue, AddingAgainUpdatesUdataButNeitherClearsNorEnables) {
 TEST_F(Kqueue, APipeWhosePeerIsGoneIsReadyWhateverTheError) {
     for (const int error : {EPIPE, EPERM, EBADF}) {
         controls().quirks.broken_pipe_error = error;
-        const Fd writer = open_pipe().far;
+        const Descriptor writer = open_pipe().far;
         EXPECT_EQ(error_of(request(writer, EVFILT_WRITE, EV_ADD)), error);
         EXPECT_EQ(rig.change(writer.get(), both_ways), EVLOOM_ALWAYS_READY);
         EXPECT_EQ(stand_in::registrations(rig.pollable_fd()), 0U);
@@ -206,7 +206,7 @@ TEST_F(Kqueue, EofComesWithUnreadDataAndFflagsHoldsTheError) {
 }
 
 TEST_F(Kqueue, ARegularFileIsNeitherReadableAtItsEndNorWritable) {
-    const Fd file = open_regular_file();
+    const Descriptor file = open_regular_file();
     EXPECT_EQ(call({request(file, EVFILT_READ, EV_ADD)}).size(), 0U);
     EXPECT_EQ(error_of(request(file, EVFILT_WRITE, EV_ADD)), EINVAL);
     EXPECT_EQ(rig.change(file.get(), readable), EVLOOM_ALWAYS_READY);
@@ -245,7 +245,7 @@ TEST_F(Kqueue, TimeoutsEndAtADay) {
 TEST_F(Kqueue, OnMacosDevicesAreRefusedAndWatchedAnotherWay) {
     controls().quirks = stand_in::quirks_of("macos");
     const Ends terminal = open_terminal();
-    const Fd null = open_null_device();
+    const Descriptor null = open_null_device();
     EXPECT_EQ(error_of(request(terminal.near, EVFILT_READ, EV_ADD)), EINVAL);
     EXPECT_EQ(error_of(request(null, EVFILT_READ, EV_ADD)), EINVAL);
 
@@ -311,7 +311,7 @@ TEST_F(Kqueue, AQueueStaysReadableUntilItIsScanned) {
 }
 
 TEST_F(Kqueue, ABatchTakesOneCallAndAWaitAnother) {
-    std::vector<Fd> copies;
+    std::vector<Descriptor> copies;
     std::vector<evloom_change> batch;
     while (batch.size() < 32) {
         batch.push_back(

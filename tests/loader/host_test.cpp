@@ -107,7 +107,7 @@ TEST(Preload, OutlastsAChrootAndARescanInsideIt) {
 std::error_code open_with_spare_descriptors(int spare, const Wishes& wishes, const char* expected) {
     rlimit before{};
     ::getrlimit(RLIMIT_NOFILE, &before);
-    const int lowest_free = Fd{::dup(STDERR_FILENO)}.get();
+    const int lowest_free = Descriptor{::dup(STDERR_FILENO)}.get();
     const rlimit tight{static_cast<rlim_t>(lowest_free + spare), before.rlim_max};
     ::setrlimit(RLIMIT_NOFILE, &tight);
     try {
@@ -147,7 +147,7 @@ TEST(Host, MayHaveClosedItsStandardStreams) {
     const TempFolder folder;
     add_toy(folder, "toy");
     EXPECT_TRUE(passes_in_child([&] {
-        const Fd output{::dup(STDOUT_FILENO)};
+        const Descriptor output{::dup(STDOUT_FILENO)};
         ::close(STDIN_FILENO);
         ::close(STDOUT_FILENO);
         const Loop first = open_loop({"toy", {}, {folder.path()}});

@@ -16,7 +16,7 @@ namespace {
 class BadPeerFixture : public NetTest {
 protected:
     /// Writes for as long as the stream at the other end takes it, and returns how much that was.
-    std::size_t flood(const test::Fd& fd) {
+    std::size_t flood(const Descriptor& fd) {
         std::size_t total = 0;
         for (std::size_t more = 1; more > 0 && total < 32 * mib; total += more) {
             spin();
@@ -35,12 +35,12 @@ protected:
                 from_file ? buffer.append_file(Descriptor{::open(path.c_str(), O_RDONLY)})
                           : buffer.append("bytes");
             };
-            test::Fd ends[] = {test::Pipe{}.writer, test::SocketPair{}.near};
-            for (test::Fd& end : ends) {
+            Descriptor ends[] = {test::Pipe{}.writer, test::SocketPair{}.near};
+            for (Descriptor& end : ends) {
                 Buffer buffer;
                 fill(buffer);
                 EXPECT_EQ(write_some(end.get(), buffer).error, std::errc::broken_pipe);
-                Peer writer{loop, own(end)};
+                Peer writer{loop, std::move(end)};
                 fill(writer->output());
                 loop.run();
                 EXPECT_EQ(writer->error(), std::errc::broken_pipe);
@@ -53,7 +53,7 @@ EVLOOM_BACKEND_SUITE(BadPeer, BadPeerFixture);
 
 TEST_P(BadPeer, AFloodThatIsNotConsumedStopsAtTheDefaultLimit) {
     test::SocketPair pair;
-    const Stream stream{loop(), own(pair.near)};
+    const Stream stream{loop(), std::move(pair.near)};
     flood(pair.far);
     EXPECT_EQ(stream.input().size(), mib);
     EXPECT_TRUE(test::sleeps(loop()));
@@ -61,19 +61,19 @@ TEST_P(BadPeer, AFloodThatIsNotConsumedStopsAtTheDefaultLimit) {
 
 TEST_P(BadPeer, ANaiveEchoSlowsDownAPeerThatNeverReads) {
     test::SocketPair pair;
-    Stream echo{loop(), own(pair.near)};
+    Stream echo{loop(), std::move(pair.near)};
     echo.on_data([&](Buffer& input) { echo.write(input); });
     const std::size_t sent = flood(pair.far);
     EXPECT_LT(echo.input().size() + echo.output().size(), mib / 2);
     EXPECT_TRUE(test::sleeps(loop()));
 
-    const Peer reader{loop(), own(pair.far)};
+    const Peer reader{loop(), std::move(pair.far)};
     EXPECT_TRUE(until([&] { return reader.received.size() == sent; }));
 }
 
 TEST_P(BadPeer, IgnoringCongestionEndsInAnErrorAtTheDefaultLimit) {
     test::SocketPair pair;
-    Peer writer{loop(), own(pair.near)};
+    Peer writer{loop(), std::move(pair.near)};
     const std::string piece(mib, 'x');
     int pieces = 0;
     for (; !writer.closed && pieces < 100; ++pieces) {
@@ -87,8 +87,8 @@ TEST_P(BadPeer, IgnoringCongestionEndsInAnErrorAtTheDefaultLimit) {
 
 TEST_P(BadPeer, OneWriteMayExceedTheLimit) {
     test::SocketPair pair;
-    Peer writer{loop(), own(pair.near), {.output_limit = kib}};
-    const Peer reader{loop(), own(pair.far)};
+    Peer writer{loop(), std::move(pair.near), {.output_limit = kib}};
+    const Peer reader{loop(), std::move(pair.far)};
     writer->write(pattern(mib));
     EXPECT_TRUE(until([&] { return reader.received.size() == mib; }));
 }
@@ -96,7 +96,7 @@ TEST_P(BadPeer, OneWriteMayExceedTheLimit) {
 TEST_P(BadPeer, TheReadTimeoutCountsSilenceWhileReading) {
     fake_time();
     test::SocketPair pair;
-    Peer reader{loop(), own(pair.near), {.read_timeout = 10s}};
+    Peer reader{loop(), std::move(pair.near), {.read_timeout = 10s}};
     pass(9s);
     test::put(pair.far);
     pass(9s);
@@ -113,7 +113,7 @@ TEST_P(BadPeer, TheReadTimeoutCountsSilenceWhileReading) {
 TEST_P(BadPeer, TheWriteTimeoutCountsTimeWithoutProgress) {
     fake_time();
     test::SocketPair pair;
-    Peer writer{loop(), own(pair.near), {.write_timeout = 10s}};
+    Peer writer{loop(), std::move(pair.near), {.write_timeout = 10s}};
     pass(1h);
     writer->write(pattern(4 * mib));
     for (int i = 0; i < 3; ++i) {
@@ -131,7 +131,7 @@ TEST_P(BadPeer, TheWriteTimeoutCountsTimeWithoutProgress) {
 TEST_P(BadPeer, ATimeoutHandlerKeepsTheStreamOpen) {
     fake_time();
     test::SocketPair pair;
-    Peer peer{loop(), own(pair.near), {.read_timeout = 10s}};
+    Peer peer{loop(), std::move(pair.near), {.read_timeout = 10s}};
     peer->on_timeout([&](Error which) {
         EXPECT_EQ(which, Error::read_timeout);
         peer->write("ping ");
@@ -145,7 +145,7 @@ TEST_P(BadPeer, ATimeoutHandlerKeepsTheStreamOpen) {
 TEST_P(BadPeer, ClosingGivesUpOnAPeerThatNeverReads) {
     fake_time();
     test::SocketPair pair;
-    Peer writer{loop(), own(pair.near)};
+    Peer writer{loop(), std::move(pair.near)};
     writer->write(pattern(mib));
     writer->close();
     pass(29s);
@@ -158,8 +158,8 @@ TEST_P(BadPeer, ClosingOutwaitsASilentPeerAndAnEndlessOne) {
     fake_time();
     test::SocketPair silent;
     test::SocketPair endless;
-    Peer first{loop(), own(silent.near)};
-    Peer second{loop(), own(endless.near)};
+    Peer first{loop(), std::move(silent.near)};
+    Peer second{loop(), std::move(endless.near)};
     for (Peer* peer : {&first, &second}) {
         peer->stream.write("bye");
         peer->stream.close();
@@ -182,7 +182,7 @@ TEST_P(BadPeer, UnreadInputDoesNotCostTheLastOutput) {
     const int room = 16 * kib;
     ASSERT_EQ(::setsockopt(pair.far.get(), SOL_SOCKET, SO_RCVBUF, &room, sizeof room), 0);
     const std::string reply = pattern(200 * kib);
-    Peer server{loop(), own(pair.near)};
+    Peer server{loop(), std::move(pair.near)};
     server->pause_reading();
     test::put(pair.far, "unread");
     server->write(reply);
@@ -191,7 +191,7 @@ TEST_P(BadPeer, UnreadInputDoesNotCostTheLastOutput) {
     EXPECT_FALSE(server.closed);
     test::put(pair.far, "more");
 
-    Peer client{loop(), own(pair.far)};
+    Peer client{loop(), std::move(pair.far)};
     client->on_end(nullptr);
     loop().run();
     EXPECT_TRUE(client.received == reply);
@@ -201,7 +201,7 @@ TEST_P(BadPeer, UnreadInputDoesNotCostTheLastOutput) {
 
 TEST_P(BadPeer, AResetIsAnErrorAndNotAnEnd) {
     TcpPair pair;
-    Peer peer{loop(), own(pair.near)};
+    Peer peer{loop(), std::move(pair.near)};
     const linger at_once{1, 0};
     ASSERT_EQ(::setsockopt(pair.far.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once), 0);
     pair.far.reset();
@@ -212,7 +212,7 @@ TEST_P(BadPeer, AResetIsAnErrorAndNotAnEnd) {
 
 TEST_P(BadPeer, ItsLastWordsSurviveAFailedWrite) {
     test::SocketPair pair;
-    Peer peer{loop(), own(pair.near), {.read_high = 2}};
+    Peer peer{loop(), std::move(pair.near), {.read_high = 2}};
     test::put(pair.far, "too large");
     pair.far.reset();
     peer->write("request");

@@ -61,9 +61,9 @@ TEST_P(Economy, ASteadyEchoAllocatesNothing) {
     for (const std::size_t size : {std::size_t{64}, 16 * kib}) {
         test::SocketPair pair;
         const std::size_t at_first = ledger.allocations;
-        Stream near{loop(), own(pair.near), {.read_timeout = 1h, .write_timeout = 1h}};
+        Stream near{loop(), std::move(pair.near), {.read_timeout = 1h, .write_timeout = 1h}};
         ASSERT_GT(ledger.allocations, at_first) << "the library's allocations are counted";
-        Stream far{loop(), own(pair.far)};
+        Stream far{loop(), std::move(pair.far)};
         near.on_data([&](Buffer& input) { near.write(input); });
         std::size_t echoed = 0;
         far.on_data([&](Buffer& input) {
@@ -92,8 +92,8 @@ TEST_P(Economy, SteadyHttpRequestsAllocateNothing) {
         exchange.reply(200, exchange.body());
     });
     test::SocketPair pair;
-    server.serve(Stream{loop(), own(pair.near)});
-    Stream client{loop(), own(pair.far)};
+    server.serve(Stream{loop(), std::move(pair.near)});
+    Stream client{loop(), std::move(pair.far)};
     const auto ask = [&](Buffer& replies) {
         replies.clear();
         client.write("POST /users/a%20name%20of%20some%20length?a=b HTTP/1.1\r\nHost: h\r\n"
@@ -115,8 +115,8 @@ TEST_P(Economy, SteadyHttpRequestsAllocateNothing) {
 TEST_P(Economy, SteadyAwaitsAllocateNothing) {
     test::SocketPair pair;
     const test::Pipe pipe;
-    Connection near{Stream{loop(), own(pair.near)}};
-    Connection far{Stream{loop(), own(pair.far)}};
+    Connection near{Stream{loop(), std::move(pair.near)}};
+    Connection far{Stream{loop(), std::move(pair.far)}};
     const auto allocations_in = [&](int rounds) -> Task<std::size_t> {
         Buffer data{pattern(64)};
         const std::size_t before = ledger.allocations;
@@ -147,7 +147,7 @@ TEST_P(Economy, IdleStreamsHoldNoBufferMemory) {
         EXPECT_EQ(test::drain(pair.far).size(), message.size());
     };
     for (test::SocketPair& pair : pairs) {
-        Stream& stream = streams.emplace_back(loop(), own(pair.near));
+        Stream& stream = streams.emplace_back(loop(), std::move(pair.near));
         stream.on_data([&stream](Buffer& input) { stream.write(input); });
     }
     spin();
@@ -172,7 +172,7 @@ TEST_P(Economy, AnIterationsSmallWritesLeaveInOneCall) {
     int ends[2];
     ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
     Stream stream{loop(), Descriptor{ends[0]}};
-    const test::Fd far{ends[1]};
+    const Descriptor far{ends[1]};
     const auto write_twice = [&] {
         stream.write("a");
         stream.output().append_borrowed("b");

@@ -54,7 +54,7 @@ TEST_P(NetExample, ChatPassesLinesOnAndDropsAnEndlessOne) {
 }
 
 TEST_P(NetExample, TheProxyPassesOnBackPressureAndHalfClose) {
-    const test::Fd upstream = test::listen_on_loopback();
+    const Descriptor upstream = test::listen_on_loopback();
     const Address address =
         start("tcp_proxy", {"--to", "127.0.0.1:" + std::to_string(test::port_of(upstream))});
     Peer client{loop(), connect(loop(), address)};

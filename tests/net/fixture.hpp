@@ -32,10 +32,6 @@ inline std::string pattern(std::size_t size) {
     return bytes;
 }
 
-inline Descriptor own(test::Fd& fd) {
-    return Descriptor{fd.release()};
-}
-
 inline bool has_ipv6() {
     const Address address{"::1", 0};
     const Descriptor probe{::socket(AF_INET6, SOCK_STREAM, 0)};
@@ -45,13 +41,13 @@ inline bool has_ipv6() {
 /// The two blocking ends of a TCP connection on 127.0.0.1.
 struct TcpPair {
     TcpPair() {
-        const test::Fd listener = test::listen_on_loopback();
+        const Descriptor listener = test::listen_on_loopback();
         far = test::connect_to_loopback(test::port_of(listener));
         near.reset(::accept(listener.get(), nullptr, nullptr));
     }
 
-    test::Fd near;
-    test::Fd far;
+    Descriptor near;
+    Descriptor far;
 };
 
 /// A stream whose handlers take notes.

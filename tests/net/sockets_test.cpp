@@ -131,8 +131,8 @@ TEST_P(Sockets, ListenersShareAPortOnlyOnRequest) {
         EXPECT_EQ(error.code(), std::errc::address_in_use);
         EXPECT_NE(std::string{error.what()}.find(first.address().to_string()), Buffer::npos);
     }
-    std::array<test::Fd, 100> clients;
-    for (test::Fd& client : clients) {
+    std::array<Descriptor, 100> clients;
+    for (Descriptor& client : clients) {
         client = test::connect_to_loopback(first.address().port());
     }
     ASSERT_TRUE(until([&] { return first.accepted.size() + second.accepted.size() == 100; }));
@@ -148,8 +148,8 @@ TEST_P(Sockets, AnAcceptHandlerMayThrowPauseAndDestroy) {
         }
         calls == 2 ? listener->pause() : listener.reset();
     });
-    std::array<test::Fd, 4> clients;
-    for (test::Fd& client : clients) {
+    std::array<Descriptor, 4> clients;
+    for (Descriptor& client : clients) {
         client = test::connect_to_loopback(listener->address().port());
     }
     EXPECT_THROW(loop().run(), std::runtime_error);
@@ -173,14 +173,14 @@ TEST_P(Sockets, OutOfDescriptorsAListenerBacksOffReportsOnceAndResumes) {
         // beforehand.
         note({});
         errors.clear();
-        const test::Fd early = test::connect_to_loopback(server.address().port());
+        const Descriptor early = test::connect_to_loopback(server.address().port());
         ASSERT_TRUE(test::run_until(loop, [&] { return server.accepted.size() == 1; }));
 
         for (std::size_t episode = 1; episode <= 2; ++episode) {
-            const test::Fd client = test::connect_to_loopback(server.address().port());
+            const Descriptor client = test::connect_to_loopback(server.address().port());
             rlimit normal{};
             ::getrlimit(RLIMIT_NOFILE, &normal);
-            const rlimit exhausted{static_cast<rlim_t>(test::Fd{::dup(client.get())}.get()),
+            const rlimit exhausted{static_cast<rlim_t>(Descriptor{::dup(client.get())}.get()),
                                    normal.rlim_max};
             ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &exhausted), 0);
             // Two failures, with the wait between them. A listener that spins would take no time.

@@ -54,14 +54,15 @@ protected:
     template <typename Pair>
     Ends sockets() {
         Pair pair;
-        return {make_transport(loop(), own(pair.near)), make_transport(loop(), own(pair.far))};
+        return {make_transport(loop(), std::move(pair.near)),
+                make_transport(loop(), std::move(pair.far))};
     }
 
     Ends pipes() {
         test::Pipe there;
         test::Pipe back;
-        return {make_transport(loop(), own(back.reader), own(there.writer)),
-                make_transport(loop(), own(there.reader), own(back.writer))};
+        return {make_transport(loop(), std::move(back.reader), std::move(there.writer)),
+                make_transport(loop(), std::move(there.reader), std::move(back.writer))};
     }
 
     void on_each_transport(const std::function<void(Peer&, Peer&)>& body) {
@@ -295,7 +296,7 @@ TEST_P(StreamTest, LosesNothingWhenEveryHandlerThrows) {
 
 TEST_P(StreamTest, PausingAndResumingInOnDataDoesNotRepeatIt) {
     test::SocketPair pair;
-    Stream stream{loop(), own(pair.near)};
+    Stream stream{loop(), std::move(pair.near)};
     int calls = 0;
     stream.on_data([&](Buffer& input) {
         stream.pause_reading();
@@ -382,7 +383,7 @@ TEST_P(StreamTest, AForkedChildLeavesABorrowedDescriptorNonBlocking) {
 
 TEST_P(StreamTest, WorksOnABorrowedDescriptor) {
     TcpPair pair;
-    Peer far{loop(), own(pair.far)};
+    Peer far{loop(), std::move(pair.far)};
     {
         Stream near{loop(), borrow_transport(loop(), pair.near.get())};
         near.write("early ");
@@ -400,8 +401,8 @@ TEST_P(StreamTest, WorksOnABorrowedDescriptor) {
 
 TEST_P(StreamTest, EachEndOfAPipeIsAStream) {
     test::Pipe pipe;
-    Peer reader{loop(), own(pipe.reader)};
-    Peer writer{loop(), own(pipe.writer)};
+    Peer reader{loop(), std::move(pipe.reader)};
+    Peer writer{loop(), std::move(pipe.writer)};
     reader->on_end(nullptr);
     writer->write(question);
     writer->close();

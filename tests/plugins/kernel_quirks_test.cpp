@@ -45,10 +45,10 @@ void refuse(uint32_t call, uint32_t error) {
 }
 
 int lowest_free_descriptor() {
-    return Fd{checked(::eventfd(0, 0), "eventfd")}.get();
+    return Descriptor{checked(::eventfd(0, 0), "eventfd")}.get();
 }
 
-bool sees_hang_up(const Fd& fd) {
+bool sees_hang_up(const Descriptor& fd) {
     return wait_for(fd.get(), POLLHUP, 0);
 }
 
@@ -85,7 +85,7 @@ protected:
         return error != 0 ? error : change.result;
     }
 
-    void watch(const Fd& fd, uint8_t events = EVLOOM_READ) {
+    void watch(const Descriptor& fd, uint8_t events = EVLOOM_READ) {
         ASSERT_EQ(apply({.fd = fd.get(), .events = events}), 0);
     }
 
@@ -111,8 +111,8 @@ protected:
     }
 
     // The program closes the instance's descriptor and gives the number to a file of its own.
-    void expect_to_notice_replacement_by(const Fd& file) {
-        const Fd usurper{checked(::dup2(file.get(), own_fd), "dup2")};
+    void expect_to_notice_replacement_by(const Descriptor& file) {
+        const Descriptor usurper{checked(::dup2(file.get(), own_fd), "dup2")};
         evloom_change change{.fd = own_fd, .events = EVLOOM_READ};
         EXPECT_EQ(table->apply(instance, &change, 1), -EBADF);
         destroy();
@@ -154,7 +154,7 @@ TEST_F(EpollPlugin, KeepsTimeWhereEpollPwait2IsRefused) {
 TEST_F(EpollPlugin, IsStaleWhenARemovalCameTooLate) {
     Pipe pipe;
     watch(pipe.reader);
-    const Fd copy{::dup(pipe.reader.get())};
+    const Descriptor copy{::dup(pipe.reader.get())};
     const int number = pipe.reader.get();
     pipe.reader.reset();
     EXPECT_EQ(remove(number), 0);
@@ -166,7 +166,7 @@ TEST_F(EpollPlugin, IsStaleWhenARemovalCameTooLate) {
 TEST_F(EpollPlugin, IsStaleWhenTheFormerFileOfANumberStirs) {
     const Pipe former;
     const Pipe present;
-    const Fd number{::dup(former.reader.get())};
+    const Descriptor number{::dup(former.reader.get())};
     watch(number);
     checked(::dup2(present.reader.get(), number.get()), "dup2");
     EXPECT_EQ(apply({number.get(), EVLOOM_READ, EVLOOM_READ, 1}), 0);
@@ -177,11 +177,11 @@ TEST_F(EpollPlugin, IsStaleWhenTheFormerFileOfANumberStirs) {
 }
 
 TEST_F(EpollPlugin, FollowsAReopenedNumberWhicheverWayItGuessed) {
-    Fd number{::eventfd(1, 0)};
+    Descriptor number{::eventfd(1, 0)};
     watch(number);
     for (const bool other_file : {false, false, true, true, false, true}) {
         if (other_file) {
-            checked(::dup2(Fd{::eventfd(1, 0)}.get(), number.get()), "dup2");
+            checked(::dup2(Descriptor{::eventfd(1, 0)}.get(), number.get()), "dup2");
         }
         EXPECT_EQ(apply({number.get(), EVLOOM_READ, EVLOOM_READ, 1}), 0);
         EXPECT_EQ(reports(), (Reports{{number.get(), EVLOOM_READ}}));
@@ -189,8 +189,8 @@ TEST_F(EpollPlugin, FollowsAReopenedNumberWhicheverWayItGuessed) {
 }
 
 TEST_F(EpollPlugin, FailsOnlyTheChangeThatWouldWatchItself) {
-    const Fd copy{::dup(own_fd)};
-    const Fd outer{::epoll_create1(0)};
+    const Descriptor copy{::dup(own_fd)};
+    const Descriptor outer{::epoll_create1(0)};
     epoll_event event{EPOLLIN};
     checked(::epoll_ctl(outer.get(), EPOLL_CTL_ADD, own_fd, &event), "epoll_ctl");
     std::array<evloom_change, 3> changes{
@@ -202,7 +202,7 @@ TEST_F(EpollPlugin, FailsOnlyTheChangeThatWouldWatchItself) {
 }
 
 TEST_F(EpollPlugin, LeavesItsNumberAloneOnceItIsAnotherEpollInstance) {
-    expect_to_notice_replacement_by(Fd{::epoll_create1(0)});
+    expect_to_notice_replacement_by(Descriptor{::epoll_create1(0)});
 }
 
 TEST_F(IoUringPlugin, LeavesItsNumberAloneOnceItIsASocket) {
@@ -231,7 +231,7 @@ TEST_F(IoUringPlugin, OneWaitReportsMoreThanItsQueuesHold) {
     checked(::setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
 
     SocketPair pair;
-    std::vector<Fd> copies;
+    std::vector<Descriptor> copies;
     while (copies.size() < count) {
         watch(copies.emplace_back(::dup(pair.near.get())));
     }

@@ -15,21 +15,14 @@ namespace evloom::test {
 namespace {
 
 // macOS has neither pipe2() nor SOCK_NONBLOCK.
-Fd adopt(int fd) {
-    Fd owner{fd};
+Descriptor adopt(int fd) {
+    Descriptor owner{fd};
     checked(fcntl(fd, F_SETFL, O_NONBLOCK), "fcntl");
     checked(fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl");
     return owner;
 }
 
 } // namespace
-
-void Fd::reset(int fd) noexcept {
-    if (fd_ >= 0) {
-        close(fd_);
-    }
-    fd_ = fd;
-}
 
 SocketPair::SocketPair() {
     std::array<int, 2> ends{};
@@ -45,11 +38,11 @@ Pipe::Pipe() {
     writer = adopt(ends[1]);
 }
 
-Fd duplicate(const Fd& fd, int lowest) {
-    return Fd{checked(fcntl(fd.get(), F_DUPFD_CLOEXEC, lowest), "fcntl")};
+Descriptor duplicate(const Descriptor& fd, int lowest) {
+    return Descriptor{checked(fcntl(fd.get(), F_DUPFD_CLOEXEC, lowest), "fcntl")};
 }
 
-void reuse(const Fd& number, const Fd& file) {
+void reuse(const Descriptor& number, const Descriptor& file) {
     checked(dup2(file.get(), number.get()), "dup2");
 }
 
@@ -60,13 +53,13 @@ bool set_descriptor_limit(std::size_t count) {
     return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
-void put(const Fd& fd, std::string_view bytes) {
+void put(const Descriptor& fd, std::string_view bytes) {
     if (checked(write(fd.get(), bytes.data(), bytes.size()), "write") != std::ssize(bytes)) {
         throw std::runtime_error{"short write"};
     }
 }
 
-std::string drain(const Fd& fd) {
+std::string drain(const Descriptor& fd) {
     std::string bytes;
     std::array<char, 16384> block{};
     ssize_t count = 0;
@@ -76,7 +69,7 @@ std::string drain(const Fd& fd) {
     return bytes;
 }
 
-std::size_t fill(const Fd& fd) {
+std::size_t fill(const Descriptor& fd) {
     const std::array<char, 4096> block{};
     std::size_t total = 0;
     ssize_t count = 0;

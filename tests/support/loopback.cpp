@@ -11,8 +11,9 @@ namespace evloom::test {
 namespace {
 
 /// A new socket on which bind() or connect() has been called.
-Fd socket_at(std::uint16_t port, int (*attach)(int, const sockaddr*, socklen_t), const char* call) {
-    Fd fd{checked(socket(AF_INET, SOCK_STREAM, 0), "socket")};
+Descriptor socket_at(std::uint16_t port, int (*attach)(int, const sockaddr*, socklen_t),
+                     const char* call) {
+    Descriptor fd{checked(socket(AF_INET, SOCK_STREAM, 0), "socket")};
     checked(fcntl(fd.get(), F_SETFD, FD_CLOEXEC), "fcntl");
     sockaddr_in address{};
     address.sin_family = AF_INET;
@@ -24,17 +25,17 @@ Fd socket_at(std::uint16_t port, int (*attach)(int, const sockaddr*, socklen_t),
 
 } // namespace
 
-Fd listen_on_loopback(std::uint16_t port) {
-    Fd fd = socket_at(port, bind, "bind");
+Descriptor listen_on_loopback(std::uint16_t port) {
+    Descriptor fd = socket_at(port, bind, "bind");
     checked(listen(fd.get(), SOMAXCONN), "listen");
     return fd;
 }
 
-Fd connect_to_loopback(std::uint16_t port) {
+Descriptor connect_to_loopback(std::uint16_t port) {
     return socket_at(port, connect, "connect");
 }
 
-std::uint16_t port_of(const Fd& socket) {
+std::uint16_t port_of(const Descriptor& socket) {
     sockaddr_in address{};
     socklen_t size = sizeof address;
     checked(getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size), "getsockname");

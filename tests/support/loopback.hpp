@@ -7,11 +7,11 @@
 namespace evloom::test {
 
 /// A blocking TCP socket that listens on 127.0.0.1. With port 0 the kernel picks one.
-Fd listen_on_loopback(std::uint16_t port = 0);
+Descriptor listen_on_loopback(std::uint16_t port = 0);
 /// A blocking TCP connection to 127.0.0.1. Throws std::system_error.
-Fd connect_to_loopback(std::uint16_t port);
+Descriptor connect_to_loopback(std::uint16_t port);
 /// The port that an IPv4 socket is bound to.
-std::uint16_t port_of(const Fd& socket);
+std::uint16_t port_of(const Descriptor& socket);
 /// A TCP port that was free a moment ago, for a program that cannot be given port 0.
 std::uint16_t free_port();
 

@@ -11,7 +11,7 @@ Nginx::Nginx(std::string_view directives) {
     write("index.html", "index\n");
     {
         // Held until the other port is chosen, so that the two differ.
-        const Fd plain = listen_on_loopback();
+        const Descriptor plain = listen_on_loopback();
         port_ = port_of(plain);
         tls_port_ = free_port();
     }

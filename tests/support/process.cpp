@@ -18,13 +18,13 @@ namespace evloom::test {
 namespace {
 
 // Unlike a pipe, a file never fills up and blocks a child that nobody is reading from.
-Fd nameless_file() {
+Descriptor nameless_file() {
     const TempFolder folder;
     const int flags = O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC;
-    return Fd{checked(open((folder / "output").c_str(), flags, 0600), "open")};
+    return Descriptor{checked(open((folder / "output").c_str(), flags, 0600), "open")};
 }
 
-std::string content_of(const Fd& file) {
+std::string content_of(const Descriptor& file) {
     struct stat attributes {};
     checked(fstat(file.get(), &attributes), "fstat");
     std::string content(attributes.st_size, '\0');

@@ -55,7 +55,7 @@ public:
 
     pid_t pid() const noexcept { return pid_; }
     /// Its standard input, which stays open until this is reset or wait() is called.
-    Fd& input() noexcept { return input_; }
+    Descriptor& input() noexcept { return input_; }
     /// What it has written so far.
     std::string out() const;
     std::string err() const;
@@ -72,9 +72,9 @@ private:
     bool wait_until(const std::function<bool()>& done) const;
     bool ended();
 
-    Fd input_;
-    Fd out_;
-    Fd err_;
+    Descriptor input_;
+    Descriptor out_;
+    Descriptor err_;
     std::chrono::steady_clock::time_point deadline_;
     pid_t pid_ = -1;
     std::optional<int> status_;

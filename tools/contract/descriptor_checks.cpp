@@ -12,7 +12,7 @@ bool holds_files(const Rig& rig) {
     return (rig.table().traits & EVLOOM_HOLDS_FILES) != 0;
 }
 
-void expect_always_ready(Rig& rig, const Fd& file) {
+void expect_always_ready(Rig& rig, const Descriptor& file) {
     for (const std::uint8_t events : {readable, writable, both_ways}) {
         if (expect_success(rig.change(file.get(), events), "a change") == EVLOOM_ALWAYS_READY) {
             rig.expect_silence("for a file that was said to be always ready");
@@ -59,7 +59,7 @@ void high_numbers(Rig& rig) {
     limit_descriptors(2100);
     for (const int number : {1023, 1024, 2048}) {
         const Ends pipe = open_pipe();
-        const Fd high = duplicate(pipe.near, number);
+        const Descriptor high = duplicate(pipe.near, number);
         rig.watch(high, readable);
         rig.expect_silence("with nothing to read");
         put(pipe.far);
@@ -97,7 +97,7 @@ void closed_number(Rig& rig) {
 void closed_then_removed(Rig& rig) {
     for (const bool file_lives_on : {false, true}) {
         Ends sockets = open_sockets();
-        const Fd keeper = file_lives_on ? duplicate(sockets.near) : Fd{};
+        const Descriptor keeper = file_lives_on ? duplicate(sockets.near) : Descriptor{};
         const int number = sockets.near.get();
         rig.watch(sockets.near, readable);
         rig.expect_silence("with nothing to read");
@@ -112,8 +112,8 @@ void reopened(Rig& rig) {
     for (const bool file_lives_on : {false, true}) {
         const Ends old_ends = open_sockets();
         const Ends new_ends = open_sockets();
-        const Fd& number = old_ends.near;
-        const Fd keeper = file_lives_on ? duplicate(number) : Fd{};
+        const Descriptor& number = old_ends.near;
+        const Descriptor keeper = file_lives_on ? duplicate(number) : Descriptor{};
         put(old_ends.far);
         rig.watch(number, readable);
         rig.expect_only(number, readable, "after a write");
@@ -143,10 +143,12 @@ void lets_go(Rig& rig) {
         }
         expect(ended, complaint);
     };
-    expect_end([&](const Fd& fd) { rig.watch(fd, 0); }, "a file stays open after its removal");
-    expect_end([&](const Fd&) { rig.destroy(0); }, "a file stays open after destroy");
+    expect_end([&](const Descriptor& fd) { rig.watch(fd, 0); },
+               "a file stays open after its removal");
+    expect_end([&](const Descriptor&) { rig.destroy(0); }, "a file stays open after destroy");
     if (!holds_files(rig)) {
-        expect_end([](const Fd&) {}, "a watched file stays open, without EVLOOM_HOLDS_FILES");
+        expect_end([](const Descriptor&) {},
+                   "a watched file stays open, without EVLOOM_HOLDS_FILES");
     }
 }
 

@@ -33,7 +33,7 @@ int or_skip(int result, const char* attempt) {
 }
 
 Ends unblocked(Ends ends) {
-    for (const Fd* end : {&ends.near, &ends.far}) {
+    for (const Descriptor* end : {&ends.near, &ends.far}) {
         must(::fcntl(end->get(), F_SETFL, O_NONBLOCK), "cannot make a file non-blocking");
     }
     return ends;
@@ -56,8 +56,8 @@ public:
     }
 
     const char* path() const { return path_.c_str(); }
-    Fd open(int flags) const {
-        return Fd{
+    Descriptor open(int flags) const {
+        return Descriptor{
             or_skip(::open(path(), flags | O_NONBLOCK, 0600), "cannot open a temporary file")};
     }
 
@@ -71,19 +71,19 @@ private:
 Ends open_pipe() {
     int ends[2];
     must(::pipe(ends), "cannot open a pipe");
-    return unblocked({Fd{ends[0]}, Fd{ends[1]}});
+    return unblocked({Descriptor{ends[0]}, Descriptor{ends[1]}});
 }
 
 Ends open_sockets() {
     int ends[2];
     must(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends), "cannot open sockets");
-    return unblocked({Fd{ends[0]}, Fd{ends[1]}});
+    return unblocked({Descriptor{ends[0]}, Descriptor{ends[1]}});
 }
 
 Ends open_connection() {
     constexpr const char* attempt = "cannot connect over loopback";
-    const Fd listener{or_skip(::socket(AF_INET, SOCK_STREAM, 0), attempt)};
-    Fd client{or_skip(::socket(AF_INET, SOCK_STREAM, 0), attempt)};
+    const Descriptor listener{or_skip(::socket(AF_INET, SOCK_STREAM, 0), attempt)};
+    Descriptor client{or_skip(::socket(AF_INET, SOCK_STREAM, 0), attempt)};
     sockaddr_in address{};
     address.sin_family = AF_INET;
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
@@ -93,17 +93,17 @@ Ends open_connection() {
     or_skip(::listen(listener.get(), 1), attempt);
     or_skip(::getsockname(listener.get(), generic, &size), attempt);
     or_skip(::connect(client.get(), generic, size), attempt);
-    Fd server{or_skip(::accept(listener.get(), nullptr, nullptr), attempt)};
+    Descriptor server{or_skip(::accept(listener.get(), nullptr, nullptr), attempt)};
     return unblocked({std::move(client), std::move(server)});
 }
 
 Ends open_terminal() {
     constexpr const char* attempt = "cannot open a pseudo-terminal";
-    Fd keyboard{or_skip(::posix_openpt(O_RDWR | O_NOCTTY), attempt)};
+    Descriptor keyboard{or_skip(::posix_openpt(O_RDWR | O_NOCTTY), attempt)};
     or_skip(::grantpt(keyboard.get()), attempt);
     or_skip(::unlockpt(keyboard.get()), attempt);
     const char* name = ::ptsname(keyboard.get());
-    Fd terminal{or_skip(name != nullptr ? ::open(name, O_RDWR | O_NOCTTY) : -1, attempt)};
+    Descriptor terminal{or_skip(name != nullptr ? ::open(name, O_RDWR | O_NOCTTY) : -1, attempt)};
     return unblocked({std::move(terminal), std::move(keyboard)});
 }
 
@@ -114,27 +114,27 @@ Ends open_fifo() {
     return {name.open(O_RDONLY), name.open(O_WRONLY)};
 }
 
-Fd open_regular_file() {
+Descriptor open_regular_file() {
     return TemporaryName{}.open(O_RDWR | O_CREAT);
 }
 
-Fd open_null_device() {
-    return Fd{or_skip(::open("/dev/null", O_RDWR), "cannot open /dev/null")};
+Descriptor open_null_device() {
+    return Descriptor{or_skip(::open("/dev/null", O_RDWR), "cannot open /dev/null")};
 }
 
-Fd duplicate(const Fd& fd, int lowest) {
-    return Fd{must(::fcntl(fd.get(), F_DUPFD, lowest), "cannot duplicate a descriptor")};
+Descriptor duplicate(const Descriptor& fd, int lowest) {
+    return Descriptor{must(::fcntl(fd.get(), F_DUPFD, lowest), "cannot duplicate a descriptor")};
 }
 
-void replace(int number, const Fd& file) {
+void replace(int number, const Descriptor& file) {
     must(::dup2(file.get(), number), "cannot replace a descriptor");
 }
 
-void put(const Fd& fd) {
+void put(const Descriptor& fd) {
     must(static_cast<int>(::write(fd.get(), "\n", 1)), "cannot write");
 }
 
-void fill(const Fd& fd) {
+void fill(const Descriptor& fd) {
     const std::array<char, 4096> block{};
     for (const std::size_t size : {block.size(), std::size_t{1}}) {
         while (::write(fd.get(), block.data(), size) > 0) {
@@ -142,7 +142,7 @@ void fill(const Fd& fd) {
     }
 }
 
-bool drain(const Fd& fd) {
+bool drain(const Descriptor& fd) {
     std::array<char, 4096> block{};
     ssize_t got = 1;
     while (got > 0) {

@@ -9,8 +9,6 @@
 
 namespace evloom::contract {
 
-using Fd = Descriptor;
-
 /// This system cannot set a check up, which says nothing about the plugin.
 struct Skipped : std::runtime_error {
     using std::runtime_error::runtime_error;
@@ -18,8 +16,8 @@ struct Skipped : std::runtime_error {
 
 /// What is written to `far` can be read from `near`.
 struct Ends {
-    Fd near;
-    Fd far;
+    Descriptor near;
+    Descriptor far;
 };
 
 Ends open_pipe();
@@ -28,19 +26,19 @@ Ends open_sockets();
 Ends open_connection();
 Ends open_terminal();
 Ends open_fifo();
-Fd open_regular_file();
-Fd open_null_device();
+Descriptor open_regular_file();
+Descriptor open_null_device();
 
-Fd duplicate(const Fd& fd, int lowest = 0);
+Descriptor duplicate(const Descriptor& fd, int lowest = 0);
 /// Closes the file behind `number`, and puts the other one there.
-void replace(int number, const Fd& file);
+void replace(int number, const Descriptor& file);
 
 /// Writes a line feed, which also completes a terminal's line.
-void put(const Fd& fd);
+void put(const Descriptor& fd);
 /// Writes until there is no more room.
-void fill(const Fd& fd);
+void fill(const Descriptor& fd);
 /// Reads all that there is, and returns whether the end of the file came.
-bool drain(const Fd& fd);
+bool drain(const Descriptor& fd);
 bool turns_readable(int fd, std::chrono::milliseconds within);
 
 /// The open descriptors with low numbers, in order.

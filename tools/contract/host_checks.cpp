@@ -67,8 +67,8 @@ void no_descriptors(Rig& rig) {
     constexpr int most_spare = 16;
     limit_descriptors(before.back() + 1 + most_spare);
     for (std::size_t spare = 0; spare <= most_spare; ++spare) {
-        std::vector<Fd> hoard;
-        while (Fd copy{::dup(pipe.near.get())}) {
+        std::vector<Descriptor> hoard;
+        while (Descriptor copy{::dup(pipe.near.get())}) {
             hoard.push_back(std::move(copy));
         }
         hoard.resize(hoard.size() - spare);

@@ -97,7 +97,7 @@ void reports_all(Rig& rig) {
     limit_descriptors(FD_SETSIZE);
     const Ends sockets = open_sockets();
     put(sockets.far);
-    std::vector<Fd> copies;
+    std::vector<Descriptor> copies;
     std::vector<evloom_change> changes;
     Reports all;
     for (int i = 0; i < count; ++i) {

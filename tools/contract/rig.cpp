@@ -104,7 +104,7 @@ int Rig::change(int fd, std::uint8_t events, bool reopened) {
     return change.result;
 }
 
-void Rig::watch(const Fd& fd, std::uint8_t events, bool reopened) {
+void Rig::watch(const Descriptor& fd, std::uint8_t events, bool reopened) {
     expect(expect_success(change(fd.get(), events, reopened), "a change") == 0,
            "a file that can block is said to be always ready");
 }
@@ -153,7 +153,7 @@ void Rig::expect_reports(const Reports& expected, const std::string& when) {
            when + ", expected " + describe(expected) + " but got " + describe(got));
 }
 
-void Rig::expect_only(const Fd& fd, std::uint32_t events, const std::string& when) {
+void Rig::expect_only(const Descriptor& fd, std::uint32_t events, const std::string& when) {
     expect_reports({{fd.get(), events}}, when);
 }
 

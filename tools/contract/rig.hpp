@@ -48,7 +48,7 @@ public:
     /// Returns the result of one change.
     int change(int fd, std::uint8_t events, bool reopened = false);
     /// A change that must succeed. No events remove the descriptor.
-    void watch(const Fd& fd, std::uint8_t events, bool reopened = false);
+    void watch(const Descriptor& fd, std::uint8_t events, bool reopened = false);
     int pollable_fd();
     void arm(std::chrono::nanoseconds timeout);
 
@@ -59,7 +59,7 @@ public:
     Reports await(const std::string& when);
     /// The next wait that reports anything must report exactly this.
     void expect_reports(const Reports& expected, const std::string& when);
-    void expect_only(const Fd& fd, std::uint32_t events, const std::string& when);
+    void expect_only(const Descriptor& fd, std::uint32_t events, const std::string& when);
     /// Waits must report nothing, and sleep.
     void expect_silence(const std::string& when);
 

@@ -20,7 +20,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using contract::Ends;
-using contract::Fd;
 using Micros = std::chrono::duration<double, std::micro>;
 
 constexpr std::size_t rounds = 5;
@@ -73,7 +72,7 @@ template <int Busy, int Quiet>
 Micros events(Loop& loop) {
     contract::limit_descriptors(2 * Busy + Quiet + 64);
     const Ends silent = contract::open_sockets();
-    std::vector<Fd> copies;
+    std::vector<Descriptor> copies;
     std::deque<Io> watchers;
     while (copies.size() != Quiet) {
         copies.push_back(contract::duplicate(silent.near));

@@ -14,21 +14,22 @@ public:
     Descriptor(Descriptor&& other) noexcept : fd_{other.release()} {}
     // Not by value: in a template, clang 16 never destroys that parameter of `fd = {}`.
     Descriptor& operator=(Descriptor&& other) noexcept {
-        Descriptor taken{std::move(other)};
-        std::swap(fd_, taken.fd_);
+        reset(other.release());
         return *this;
     }
-    ~Descriptor() {
-        if (fd_ >= 0) {
-            ::close(fd_);
-        }
-    }
+    ~Descriptor() { reset(); }
 
     explicit operator bool() const noexcept { return fd_ >= 0; }
     /// -1 if there is none.
     int get() const noexcept { return fd_; }
     /// Leaves the closing to the caller.
     int release() noexcept { return std::exchange(fd_, -1); }
+    /// Closes the descriptor, and owns `fd` instead.
+    void reset(int fd = -1) noexcept {
+        if (const int former = std::exchange(fd_, fd); former >= 0) {
+            ::close(former);
+        }
+    }
 
 private:
     int fd_ = -1;

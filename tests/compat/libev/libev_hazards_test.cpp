@@ -49,7 +49,7 @@ TEST_P(LibevHazards, AReusedNumberMeansTheNewFileThoughTheOldOneLivesOn) {
     Counted<ev_io> io;
     watch(io, old.near.get(), EV_READ);
     ev_run(loop, EVRUN_NOWAIT);
-    const Fd duplicate{::dup(old.near.get())};
+    const Descriptor duplicate{::dup(old.near.get())};
     ev_io_stop(loop, &io);
     ASSERT_GE(::dup2(fresh.near.get(), old.near.get()), 0);
     watch(io, old.near.get(), EV_READ);
@@ -65,7 +65,7 @@ TEST_P(LibevHazards, AClosedDescriptorWithADuplicateCausesNoSpin) {
     Counted<ev_io> io;
     watch(io, pair.near.get(), EV_READ);
     ev_run(loop, EVRUN_NOWAIT);
-    const Fd duplicate{::dup(pair.near.get())};
+    const Descriptor duplicate{::dup(pair.near.get())};
     ev_io_stop(loop, &io);
     pair.near.reset();
     put(pair.far);
@@ -75,7 +75,7 @@ TEST_P(LibevHazards, AClosedDescriptorWithADuplicateCausesNoSpin) {
 
 TEST_P(LibevHazards, StopAndCloseReleaseASocketAtOnce) {
     SocketPair pair;
-    Fd listener = listen_on_loopback();
+    Descriptor listener = listen_on_loopback();
     const std::uint16_t port = port_of(listener);
     std::array<Counted<ev_io>, 2> ios;
     watch(ios[0], pair.near.get(), EV_READ);
@@ -92,7 +92,7 @@ TEST_P(LibevHazards, StopAndCloseReleaseASocketAtOnce) {
 TEST_P(LibevHazards, FilesAreAlwaysReady) {
     const TempFolder folder;
     for (const std::string& path : {folder.write("file", ""), std::string{"/dev/null"}}) {
-        const Fd file{::open(path.c_str(), O_RDWR)};
+        const Descriptor file{::open(path.c_str(), O_RDWR)};
         Counted<ev_io> io;
         watch(io, file.get(), EV_READ | EV_WRITE);
         run_until_called(io.calls, 3);

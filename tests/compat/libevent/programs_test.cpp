@@ -70,14 +70,15 @@ TEST(LibeventBinary, TheWholeOnlyBringsInOurParts) {
 EVLOOM_BACKEND_SUITE(LibeventPrograms, WithDebianPrograms);
 
 /// Sends a command to memcached, and returns as much of the reply as `expected` has.
-void expect_reply(const Fd& server, const std::string& command, const std::string& expected) {
+void expect_reply(const Descriptor& server, const std::string& command,
+                  const std::string& expected) {
     put(server, command + "\r\n");
     std::string reply(expected.size(), '\0');
     ::recv(server.get(), reply.data(), reply.size(), MSG_WAITALL);
     EXPECT_TRUE(reply == expected) << command.substr(0, 40) << " got " << reply.substr(0, 40);
 }
 
-void store_and_fetch(const Fd& server, const std::string& key, const std::string& value,
+void store_and_fetch(const Descriptor& server, const std::string& key, const std::string& value,
                      int fetches) {
     const std::string sized = std::to_string(value.size()) + "\r\n" + value;
     expect_reply(server, "set " + key + " 0 0 " + sized, "STORED\r\n");
@@ -103,7 +104,7 @@ TEST_P(LibeventPrograms, MemcachedServesManyClients) {
     clients.reserve(8);
     for (char name = 'a'; name < 'i'; ++name) {
         clients.emplace_back([=] {
-            const Fd connection = connect_to_loopback(port);
+            const Descriptor connection = connect_to_loopback(port);
             for (std::size_t size = 1; size < 100'000; size = size * 5 / 4 + 1) {
                 store_and_fetch(connection, {name}, std::string(size, name), 1);
             }

@@ -186,7 +186,7 @@ TEST_P(Dnsmasq, ConnectsByNameToWhicheverAddressListens) {
          {std::pair{"127.0.0.1", "::1"}, std::pair{"::1", "127.0.0.1"}}) {
         // Bound but not listening, so that the port is the test's and refuses connections.
         const Address any_port{closed_host, 0};
-        const Fd closed{::socket(any_port.data()->sa_family, SOCK_STREAM, 0)};
+        const Descriptor closed{::socket(any_port.data()->sa_family, SOCK_STREAM, 0)};
         std::optional<Listener> listener;
         try {
             checked(::bind(closed.get(), any_port.data(), any_port.size()), "bind");

@@ -94,7 +94,7 @@ private:
         }
     }
 
-    Fd socket_;
+    Descriptor socket_;
     Io readable_;
 };
 
@@ -472,7 +472,7 @@ TEST_P(DnsHazards, ReportsALackOfDescriptorsAndRecovers) {
         const Tracked starved{resolver};
         const Pipe pipe;
         ASSERT_TRUE(set_descriptor_limit(64));
-        std::vector<Fd> hoard;
+        std::vector<Descriptor> hoard;
         for (int fd = 0; (fd = ::dup(pipe.reader.get())) >= 0;) {
             hoard.emplace_back(fd);
         }

@@ -96,7 +96,7 @@ TEST_F(HttpClient, ReadsRepliesHoweverTheyAreSplit) {
 }
 
 TEST_F(HttpClient, ReportsFailuresToConnect) {
-    const test::Fd bound{::socket(AF_INET, SOCK_STREAM, 0)};
+    const Descriptor bound{::socket(AF_INET, SOCK_STREAM, 0)};
     const Address any_port{"127.0.0.1", 0};
     ASSERT_EQ(::bind(bound.get(), any_port.data(), any_port.size()), 0);
     EXPECT_EQ(fetch({"GET", "http://" + Address::of_socket(bound.get()).to_string()}).error,

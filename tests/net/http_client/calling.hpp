@@ -151,7 +151,7 @@ protected:
 
 private:
     /// A name server that never answers.
-    test::Fd no_dns_ = test::listen_on_loopback();
+    Descriptor no_dns_ = test::listen_on_loopback();
     std::deque<Asked> asked_;
 };
 

@@ -40,8 +40,8 @@ protected:
 
     Transports sockets() {
         SocketPair pair;
-        return {make_transport(loop(), Descriptor{pair.near.release()}),
-                make_transport(loop(), Descriptor{pair.far.release()})};
+        return {make_transport(loop(), std::move(pair.near)),
+                make_transport(loop(), std::move(pair.far))};
     }
 
     void join(Transports lower, const StreamOptions& options = {}) {
