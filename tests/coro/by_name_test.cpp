@@ -96,7 +96,7 @@ TEST_P(ByName, TlsCarriesDataAndRefusesTheWrongHost) {
 
     const auto served = begin(serve_one());
     Connection connection = *await(connect_to("server.test"));
-    const std::string bytes = numbered_bytes(500'000);
+    const std::string bytes = pattern(500'000);
     EXPECT_EQ(*await(converse(connection, bytes)), "hello");
     EXPECT_TRUE(*finish(served) == bytes);
 

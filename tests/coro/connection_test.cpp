@@ -96,7 +96,7 @@ TEST_P(Reading, RefusesALinePastTheLimitAtOnceAndLeavesIt) {
 TEST_P(Reading, GoesPastTheWatermarksForWhatIsAsked) {
     reconnect({.read_low = 1000, .read_high = 16});
     const std::string line(100, 'a');
-    const std::string block = numbered_bytes(300);
+    const std::string block = pattern(300);
     put(far, line + '\n' + block);
     EXPECT_EQ(*await(near.read_line(100)), line);
     EXPECT_EQ(*await(near.read_exactly(300)), block);
@@ -179,7 +179,7 @@ TEST_P(Reading, ServesSeveralTasksInTurn) {
 EVLOOM_BACKEND_SUITE(Writing, ConnectionTest);
 
 TEST_P(Writing, WaitsWhileThePeerDoesNotRead) {
-    const std::string piece = numbered_bytes(64 * 1024);
+    const std::string piece = pattern(64 * 1024);
     std::string sent;
     const auto flood = [&]() -> Task<> {
         while (sent.size() < 8 * mib) {
@@ -202,7 +202,7 @@ TEST_P(Writing, WaitsWhileThePeerDoesNotRead) {
 }
 
 TEST_P(Writing, KeepsAllItsBytesQueuedOnCancellationAndTimeout) {
-    const std::string first = numbered_bytes(mib, 1);
+    const std::string first = pattern(mib, 1);
     Buffer second{"second"};
     EXPECT_TRUE(is_cancelled(near.write(first)));
     EXPECT_TRUE(times_out(near.write(second)));
@@ -214,7 +214,7 @@ TEST_P(Writing, KeepsAllItsBytesQueuedOnCancellationAndTimeout) {
 }
 
 TEST_P(Writing, FailsWhenThePeerIsGone) {
-    const std::string bytes = numbered_bytes(mib);
+    const std::string bytes = pattern(mib);
     const auto writer = begin(near.write(bytes));
     const auto closer = begin(near.close());
     far.reset();
@@ -239,14 +239,14 @@ EVLOOM_BACKEND_SUITE(Sharing, ConnectionTest);
 
 TEST_P(Sharing, BothSidesReadAndWriteAtOnce) {
     Connection peer = far_connection();
-    const auto there = begin(converse(peer, numbered_bytes(3 * mib, 1)));
-    EXPECT_TRUE(*await(converse(near, numbered_bytes(3 * mib, 2))) == numbered_bytes(3 * mib, 1));
-    EXPECT_TRUE(*finish(there) == numbered_bytes(3 * mib, 2));
+    const auto there = begin(converse(peer, pattern(3 * mib, 1)));
+    EXPECT_TRUE(*await(converse(near, pattern(3 * mib, 2))) == pattern(3 * mib, 1));
+    EXPECT_TRUE(*finish(there) == pattern(3 * mib, 2));
     EXPECT_TRUE(idle());
 }
 
 TEST_P(Sharing, WaitsEndWhenTheConnectionIsAbortedOrDestroyed) {
-    const std::string bytes = numbered_bytes(mib);
+    const std::string bytes = pattern(mib);
     for (const bool destroy : {false, true}) {
         reconnect({});
         const auto reader = begin(near.read_line());
@@ -287,7 +287,7 @@ TEST_P(Sharing, OneTaskMayDestroyTheConnectionUnderAnother) {
 
 TEST_P(Sharing, TheLoopMayEndUnderTasksThatWait) {
     const auto owner = [](Connection connection) -> Task<> {
-        (void)co_await converse(connection, numbered_bytes(8 * mib));
+        (void)co_await converse(connection, pattern(8 * mib));
     };
     const TaskHandle<> owning = begin(owner(far_connection()));
     const auto borrowing = begin(near.read_exactly(16 * mib));

@@ -122,7 +122,7 @@ TEST_P(Connecting, IsGivenUpOnCancellationAndTimeout) {
 EVLOOM_BACKEND_SUITE(EchoServer, CoroTest);
 
 Task<> check_echo(Address address, std::size_t seed, int& verified) {
-    const std::string bytes = numbered_bytes(1024 * 1024, seed);
+    const std::string bytes = pattern(1024 * 1024, seed);
     Connection connection = *co_await net::connect(address);
     const Result<std::string> answer = co_await converse(connection, bytes);
     verified += *answer == bytes ? 1 : 0;

@@ -1,12 +1,10 @@
 #pragma once
 
-#include "tests/support/backends.hpp"
 #include "tests/support/descriptors.hpp"
-#include "tests/support/driving.hpp"
+#include "tests/support/loop_test.hpp"
 
 #include <evloom/coroutines.hpp>
 
-#include <memory>
 #include <stdexcept>
 
 namespace evloom::test {
@@ -35,18 +33,8 @@ auto awaiting(A awaitable)
     co_return co_await std::move(awaitable);
 }
 
-class CoroTest : public BackendTest {
+class CoroTest : public LoopTest {
 protected:
-    void SetUp() override {
-        BackendTest::SetUp();
-        if (!IsSkipped()) {
-            loop_ = std::make_unique<Loop>(open());
-        }
-    }
-
-    Loop& loop() { return *loop_; }
-    void destroy_loop() { loop_.reset(); }
-
     /// Spawns a task for the awaitable, and lets it run until it waits.
     template <typename A>
     auto begin(A awaitable) {
@@ -57,11 +45,10 @@ protected:
 
     template <typename T>
     T finish(const TaskHandle<T>& handle) {
-        // A run would block after the pending callbacks, even if they ended the task.
-        loop().invoke_pending();
-        if (!run_until(loop(), [&] { return handle.done(); })) {
+        if (!until([&] { return handle.done(); })) {
             throw std::runtime_error{"the task is still waiting after 10 s"};
         }
+        // The loop reports a task's end from a callback of its own.
         loop().invoke_pending();
         return handle.result();
     }
@@ -94,9 +81,6 @@ protected:
 
     /// Nothing keeps the loop alive.
     bool idle() { return !loop().run_nowait(); }
-
-private:
-    std::unique_ptr<Loop> loop_;
 };
 
 } // namespace evloom::test

@@ -1,21 +1,11 @@
 #pragma once
 
 #include "tests/coro/fixture.hpp"
+#include "tests/support/pattern.hpp"
 
 #include <evloom/net/net.hpp>
 
 namespace evloom::test {
-
-/// Bytes in which a piece that is lost, doubled, out of place or of another seed shows.
-inline std::string numbered_bytes(std::size_t size, std::size_t seed = 0) {
-    std::string bytes;
-    while (bytes.size() < size) {
-        bytes += std::to_string(seed) + ':' + std::to_string(bytes.size());
-        bytes.append(200, static_cast<char>(bytes.size()));
-    }
-    bytes.resize(size);
-    return bytes;
-}
 
 /// Gives all the data, if it ends in good order.
 inline Task<Result<std::string>> read_to_end(net::Connection& connection) {

@@ -13,7 +13,7 @@
 namespace evloom::net {
 namespace {
 
-class BadPeerFixture : public NetTest {
+class BadPeerFixture : public test::LoopTest {
 protected:
     /// Writes for as long as the stream at the other end takes it, and returns how much that was.
     std::size_t flood(const Descriptor& fd) {

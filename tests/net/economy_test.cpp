@@ -55,7 +55,7 @@ void operator delete(void* block, std::size_t) noexcept {
 namespace evloom::net {
 namespace {
 
-EVLOOM_BACKEND_SUITE(Economy, NetTest);
+EVLOOM_BACKEND_SUITE(Economy, test::LoopTest);
 
 TEST_P(Economy, ASteadyEchoAllocatesNothing) {
     for (const std::size_t size : {std::size_t{64}, 16 * kib}) {

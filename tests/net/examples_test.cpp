@@ -8,7 +8,7 @@
 namespace evloom::net {
 namespace {
 
-class ExampleFixture : public NetTest {
+class ExampleFixture : public test::LoopTest {
 protected:
     void TearDown() override {
         if (server_) {

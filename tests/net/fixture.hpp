@@ -1,10 +1,9 @@
 #pragma once
 
-#include "tests/support/backends.hpp"
 #include "tests/support/descriptors.hpp"
-#include "tests/support/driving.hpp"
-#include "tests/support/fake_clock.hpp"
+#include "tests/support/loop_test.hpp"
 #include "tests/support/loopback.hpp"
+#include "tests/support/pattern.hpp"
 
 #include <evloom/net/net.hpp>
 
@@ -15,22 +14,14 @@
 
 namespace evloom::net {
 
+using test::pattern;
+
 inline const std::error_code success;
 
 using namespace std::chrono_literals;
 
 constexpr std::size_t kib = 1024;
 constexpr std::size_t mib = 1024 * kib;
-
-/// Bytes in which a piece that is lost, doubled or out of place shows.
-inline std::string pattern(std::size_t size) {
-    std::string bytes;
-    for (std::size_t number = 0; bytes.size() < size; ++number) {
-        bytes += std::to_string(number * 1'000'003) + ",abcdefghijklmnopqrstuvwxyz,";
-    }
-    bytes.resize(size);
-    return bytes;
-}
 
 inline bool has_ipv6() {
     const Address address{"::1", 0};
@@ -75,45 +66,6 @@ struct Peer {
     int ends = 0;
     std::optional<std::error_code> closed;
     Stream stream;
-};
-
-class NetTest : public test::BackendTest {
-protected:
-    void SetUp() override {
-        BackendTest::SetUp();
-        if (!IsSkipped()) {
-            loop_ = std::make_unique<Loop>(open());
-        }
-    }
-
-    Loop& loop() { return *loop_; }
-    void destroy_loop() { loop_.reset(); }
-
-    testing::AssertionResult until(const std::function<bool()>& done) {
-        // run_once() would call what is pending, and then block even if that was all it took.
-        loop().invoke_pending();
-        return test::run_until(loop(), done);
-    }
-
-    /// Gives the loop every chance to do what a test expects it not to.
-    void spin() {
-        for (int i = 0; i < 50; ++i) {
-            loop().run_nowait();
-        }
-    }
-
-    /// Starts over on a loop whose time moves only with pass().
-    void fake_time() { loop_ = std::make_unique<Loop>(open({.clock = &clock_})); }
-
-    void pass(Duration length) {
-        spin();
-        clock_.advance(length);
-        spin();
-    }
-
-private:
-    test::FakeClock clock_;
-    std::unique_ptr<Loop> loop_;
 };
 
 } // namespace evloom::net

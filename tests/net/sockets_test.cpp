@@ -58,7 +58,7 @@ struct SilentPort : ClosedPort {
     Descriptor filler;
 };
 
-class SocketsFixture : public NetTest {
+class SocketsFixture : public test::LoopTest {
 protected:
     void expect_a_conversation(const Address& address) {
         Server server{loop(), address};

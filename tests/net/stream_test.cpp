@@ -49,7 +49,7 @@ private:
     Buffer held_;
 };
 
-class StreamFixture : public NetTest {
+class StreamFixture : public test::LoopTest {
 protected:
     template <typename Pair>
     Ends sockets() {

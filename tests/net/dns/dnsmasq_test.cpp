@@ -1,8 +1,8 @@
 // Against a real dnsmasq, which listens on loopback and has no upstream server.
 
 #include "tests/net/dns/asking.hpp"
-#include "tests/support/backends.hpp"
 #include "tests/support/checked.hpp"
+#include "tests/support/loop_test.hpp"
 #include "tests/support/loopback.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/temp_folder.hpp"
@@ -40,10 +40,10 @@ txt-record=text.test,"v=spf1 ","-all"
 )";
 constexpr int many = 200;
 
-class DnsmasqTest : public BackendTest {
+class DnsmasqTest : public LoopTest {
 protected:
     void SetUp() override {
-        BackendTest::SetUp();
+        LoopTest::SetUp();
         if (IsSkipped() || std::string_view{DNSMASQ}.empty()) {
             GTEST_SKIP() << "needs the backend, and dnsmasq (dnsmasq-base)";
         }
@@ -60,11 +60,9 @@ protected:
             server = Address{"127.0.0.1", dnsmasq_->wait_for_output("started") ? port : no_port};
         }
         ASSERT_NE(server.port(), 0) << dnsmasq_->err();
-        loop_ = std::make_unique<Loop>(open());
         resolver_ = std::make_unique<Resolver>(loop(), only({server}));
     }
 
-    Loop& loop() { return *loop_; }
     Resolver& resolver() { return *resolver_; }
     Answer<Address> find(std::string_view host, const QueryOptions& options = {}) {
         return addresses(loop(), resolver(), host, options);
@@ -80,7 +78,6 @@ private:
     static constexpr std::uint16_t no_port = 0;
 
     std::unique_ptr<Process> dnsmasq_;
-    std::unique_ptr<Loop> loop_;
     std::unique_ptr<Resolver> resolver_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tests/net/fixture.hpp"
+#include "tests/support/fake_clock.hpp"
 
 #include <evloom/coroutines.hpp>
 #include <evloom/net/http_server.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tests/net/fixture.hpp"
+#include "tests/support/fake_clock.hpp"
 
 #include <evloom/evloom.hpp>
 #include <evloom/net/dns.hpp>
@@ -64,7 +65,6 @@ protected:
 
     /// Throws if the time runs out.
     void until(const std::function<bool()>& done) const {
-        loop->invoke_pending();
         Timer pulse{*loop, [] {}};
         const auto limit = std::chrono::steady_clock::now() + 60s;
         while (!done()) {

@@ -2,6 +2,7 @@
 
 #include "tests/net/tls/authority.hpp"
 #include "tests/support/driving.hpp"
+#include "tests/support/pattern.hpp"
 
 #include <evloom/net/stream.hpp>
 
@@ -54,16 +55,6 @@ inline testing::AssertionResult contains(const std::string& text, const std::str
     return text.find(words) != std::string::npos
                ? testing::AssertionSuccess()
                : testing::AssertionFailure() << "'" << words << "' is not in: " << text;
-}
-
-/// Bytes in which a piece that is lost, repeated or out of place shows.
-inline std::string pattern(std::size_t size) {
-    std::string bytes;
-    while (bytes.size() < size) {
-        bytes += std::to_string(bytes.size()) + " and so on, up to the size that was asked for\n";
-    }
-    bytes.resize(size);
-    return bytes;
 }
 
 } // namespace evloom::test

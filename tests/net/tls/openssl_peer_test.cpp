@@ -1,7 +1,7 @@
 // Against `openssl s_client` and `openssl s_server`, on loopback.
 
 #include "tests/net/tls/end.hpp"
-#include "tests/support/backends.hpp"
+#include "tests/support/loop_test.hpp"
 #include "tests/support/process.hpp"
 
 #include <evloom/net/net.hpp>
@@ -18,15 +18,8 @@ using Words = std::vector<std::string>;
 
 const Words ancient{"-tls1_1", "-cipher", "DEFAULT:@SECLEVEL=0"};
 
-class PeerTest : public BackendTest {
+class PeerTest : public LoopTest {
 protected:
-    void SetUp() override {
-        BackendTest::SetUp();
-        if (!IsSkipped()) {
-            loop = std::make_unique<Loop>(open());
-        }
-    }
-
     void start_openssl(Words arguments, const Words& more, const std::string& input = {}) {
         arguments.insert(arguments.begin(), "openssl");
         arguments.insert(arguments.end(), more.begin(), more.end());
@@ -47,7 +40,7 @@ protected:
         const Address address = Address::parse(out.substr(at, out.find('\n', at) - at));
         options.trust = authority.root();
         end = std::make_unique<End>(
-            *loop, TlsClient{options}.connect(*loop, connect(*loop, address), "server.test"));
+            loop(), TlsClient{options}.connect(loop(), connect(loop(), address), "server.test"));
         ASSERT_TRUE(until([&] { return end->settled(); }));
     }
 
@@ -55,9 +48,9 @@ protected:
     void accept_s_client(const TlsServer& server, const Words& more,
                          const std::string& input = {}) {
         const Listener listener{
-            *loop, Address{"127.0.0.1", 0}, [&](Descriptor socket, const Address&) {
+            loop(), Address{"127.0.0.1", 0}, [&](Descriptor socket, const Address&) {
                 end = std::make_unique<End>(
-                    *loop, server.accept(*loop, make_transport(*loop, std::move(socket))));
+                    loop(), server.accept(loop(), make_transport(loop(), std::move(socket))));
             }};
         start_openssl({"s_client", "-connect", listener.address().to_string(), "-CAfile",
                        authority.root(), "-verify_return_error"},
@@ -66,9 +59,9 @@ protected:
     }
 
     testing::AssertionResult until(const std::function<bool()>& done) {
-        Timer look_again{*loop, [] {}};
+        Timer look_again{loop(), [] {}};
         look_again.start(5ms, 5ms);
-        return run_until(*loop, done);
+        return run_until(loop(), done);
     }
     testing::AssertionResult closes() {
         return until([&] { return end->closed; });
@@ -79,7 +72,6 @@ protected:
     }
 
     Authority authority;
-    std::unique_ptr<Loop> loop;
     std::unique_ptr<Process> peer;
     std::unique_ptr<End> end;
 };

@@ -1,8 +1,8 @@
 // What happens after the handshake, over sockets and over a narrow pair in memory.
 
 #include "tests/net/tls/end.hpp"
-#include "tests/support/backends.hpp"
 #include "tests/support/descriptors.hpp"
+#include "tests/support/loop_test.hpp"
 
 #include <evloom/net/net.hpp>
 
@@ -28,16 +28,8 @@ const int counting = CRYPTO_set_mem_functions(
     [](void* block, std::size_t size, const char*, int) { return std::realloc(block, size); },
     [](void* block, const char*, int) { std::free(block); });
 
-class TrafficTest : public BackendTest {
+class TrafficTest : public LoopTest {
 protected:
-    Loop& loop() {
-        if (!loop_) {
-            loop_ = std::make_unique<Loop>(open());
-        }
-        return *loop_;
-    }
-    void destroy_loop() { loop_.reset(); }
-
     Transports sockets() {
         SocketPair pair;
         return {make_transport(loop(), std::move(pair.near)),
@@ -52,11 +44,6 @@ protected:
         ASSERT_TRUE(until([&] { return client->connected && server->connected; }));
     }
 
-    testing::AssertionResult until(const std::function<bool()>& done) {
-        // run_once() does what was pending before it, and then still waits for an event.
-        loop().invoke_pending();
-        return run_until(loop(), done);
-    }
     testing::AssertionResult both_close() {
         return until([&] { return client->closed && server->closed; });
     }
@@ -74,9 +61,6 @@ protected:
     TlsClient connecting{{.trust = authority.root()}};
     std::unique_ptr<End> client;
     std::unique_ptr<End> server;
-
-private:
-    std::unique_ptr<Loop> loop_;
 };
 
 EVLOOM_BACKEND_SUITE(TlsTraffic, TrafficTest);
