@@ -1,5 +1,6 @@
 #include "loader/selection.hpp"
 
+#include "core/ascii.hpp"
 #include "loader/standard_backends.hpp"
 #include "loader/wish_list.hpp"
 

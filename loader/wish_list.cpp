@@ -1,16 +1,11 @@
 #include "loader/wish_list.hpp"
 
+#include "core/ascii.hpp"
+
 #include <algorithm>
 
 namespace evloom::loader {
 namespace {
-
-constexpr std::string_view white_space = " \t\r\n\v\f";
-
-// Not std::tolower, which follows the host's locale: in Turkish, 'I' does not become 'i'.
-char lower_case(char letter) noexcept {
-    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
 
 bool is_filler(char letter) noexcept {
     return letter == '-' || letter == '_' || letter == ' ' || (letter >= '\t' && letter <= '\r');
@@ -23,11 +18,6 @@ void skip_filler(std::string_view& text) noexcept {
 }
 
 } // namespace
-
-std::string_view trimmed(std::string_view text) noexcept {
-    text.remove_prefix(std::min(text.find_first_not_of(white_space), text.size()));
-    return text.substr(0, text.find_last_not_of(white_space) + 1);
-}
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
     std::vector<std::string_view> parts;

@@ -9,9 +9,6 @@
 
 namespace evloom::loader {
 
-/// `text` without the white space around it.
-std::string_view trimmed(std::string_view text) noexcept;
-
 /// The parts of `text` between separators, trimmed, without the empty ones.
 EVLOOM_API std::vector<std::string_view> split(std::string_view text, char separator);
 

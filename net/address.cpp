@@ -1,10 +1,9 @@
 #include <evloom/net/address.hpp>
 
-#include "net/text.hpp"
+#include "core/ascii.hpp"
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstddef>
 #include <cstring>
 #include <stdexcept>
@@ -12,7 +11,6 @@
 #include <arpa/inet.h>
 #include <net/if.h>
 #include <netinet/in.h>
-#include <strings.h>
 #include <sys/un.h>
 
 namespace evloom::net {
@@ -29,14 +27,6 @@ constexpr bool has_abstract_names = false;
 
 [[noreturn]] void refuse(std::string_view text, const std::string& cause) {
     throw std::invalid_argument{"evloom: \"" + std::string{text.substr(0, 200)} + "\" " + cause};
-}
-
-template <typename Number>
-std::optional<Number> number_in(std::string_view text) noexcept {
-    Number value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    return error == std::errc{} && end == text.data() + text.size() ? std::optional{value}
-                                                                    : std::nullopt;
 }
 
 template <typename Specific>
@@ -56,10 +46,11 @@ std::optional<Address> parse_ipv6(std::string_view text) {
     address.sin6_family = AF_INET6;
     if (const std::size_t percent = text.find('%'); percent != std::string_view::npos) {
         const std::string zone{text.substr(percent + 1)};
-        const auto index = number_in<std::uint32_t>(zone);
-        address.sin6_scope_id = index ? *index : ::if_nametoindex(zone.c_str());
-        if (!index && address.sin6_scope_id == 0) {
-            return std::nullopt;
+        if (!parse_number(zone, address.sin6_scope_id)) {
+            address.sin6_scope_id = ::if_nametoindex(zone.c_str());
+            if (address.sin6_scope_id == 0) {
+                return std::nullopt;
+            }
         }
         text = text.substr(0, percent);
     }
@@ -141,8 +132,7 @@ Address::Address(const sockaddr* address, socklen_t size) : size_{size} {
 
 Address Address::parse(std::string_view text) {
     text = trimmed(text);
-    if (text.size() >= local_prefix.size() &&
-        ::strncasecmp(text.data(), local_prefix.data(), local_prefix.size()) == 0) {
+    if (equal_ignoring_case(text.substr(0, local_prefix.size()), local_prefix)) {
         return local(text.substr(local_prefix.size()));
     }
     const std::size_t colon = text.rfind(':');
@@ -153,11 +143,11 @@ Address Address::parse(std::string_view text) {
     if (host.find(':') != std::string_view::npos && !host.starts_with('[')) {
         refuse(text, "needs brackets around its IPv6 address, and a port: [::1]:80");
     }
-    const auto port = number_in<std::uint16_t>(trimmed(text.substr(colon + 1)));
-    if (!port) {
+    std::uint16_t port = 0;
+    if (!parse_number(trimmed(text.substr(colon + 1)), port)) {
         refuse(text, "has no port from 0 to 65535");
     }
-    return {host, *port};
+    return {host, port};
 }
 
 std::optional<Address> Address::numeric(std::string_view host, std::uint16_t port) {

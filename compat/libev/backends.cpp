@@ -2,12 +2,11 @@
 
 #include "compat/common/diagnostics.hpp"
 #include "compat/libev/interface.hpp"
+#include "core/ascii.hpp"
 #include "loader/drop_in.hpp"
 #include "loader/environment.hpp"
 
 #include <atomic>
-#include <charconv>
-#include <optional>
 
 namespace evloom::libev {
 namespace {
@@ -44,16 +43,10 @@ unsigned installed(std::uint32_t capabilities = 0) noexcept {
 }
 
 /// Decimal, or hexadecimal after 0x, with any white space around it.
-std::optional<unsigned> parse_number(std::string_view text) noexcept {
-    constexpr std::string_view space = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-    text.remove_suffix(text.size() - (text.find_last_not_of(space) + 1));
-    const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
-    text.remove_prefix(hexadecimal ? 2 : 0);
-    unsigned number = 0;
-    const char* end = text.data() + text.size();
-    const auto result = std::from_chars(text.data(), end, number, hexadecimal ? 16 : 10);
-    return result.ec == std::errc{} && result.ptr == end ? std::optional{number} : std::nullopt;
+bool parse_flags(std::string_view text, unsigned& flags) noexcept {
+    text = trimmed(text);
+    return equal_ignoring_case(text.substr(0, 2), "0x") ? parse_number(text.substr(2), flags, 16)
+                                                        : parse_number(text, flags);
 }
 
 } // namespace
@@ -64,13 +57,13 @@ unsigned effective_flags(unsigned flags) noexcept {
     if (text.empty()) {
         return flags;
     }
-    const std::optional<unsigned> number = parse_number(text);
-    if (!number) {
+    unsigned number = 0;
+    if (!parse_flags(text, number)) {
         compat::say(
             {"LIBEV_FLAGS is ignored, since it is not a number; EVLOOM_BACKEND takes names"});
         return flags;
     }
-    return (*number & ~unsigned{EVFLAG_FORKCHECK}) | (flags & EVFLAG_FORKCHECK);
+    return (number & ~unsigned{EVFLAG_FORKCHECK}) | (flags & EVFLAG_FORKCHECK);
 }
 
 Wishes wishes_for(unsigned flags, unsigned programs_flags) {

@@ -1,6 +1,6 @@
 #include "net/dns/config_file.hpp"
 
-#include "net/text.hpp"
+#include "core/ascii.hpp"
 
 #include <evloom/descriptor.hpp>
 

@@ -1,8 +1,8 @@
 #include "net/dns/exchange.hpp"
 
+#include "core/ascii.hpp"
 #include "net/dns/names.hpp"
 #include "net/system.hpp"
-#include "net/text.hpp"
 
 #include <ares.h>
 

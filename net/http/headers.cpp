@@ -9,7 +9,7 @@ namespace evloom::net::http {
 namespace {
 
 auto named(std::string_view name) noexcept {
-    return [name](const Field& field) { return wire::equal_ignoring_case(field.name, name); };
+    return [name](const Field& field) { return equal_ignoring_case(field.name, name); };
 }
 
 /// Copies `piece` into room that `text` has.

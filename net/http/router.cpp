@@ -57,12 +57,9 @@ std::string_view Parameter::value_in(const Target& target) const noexcept {
 
 void Router::add(std::string_view method, std::string_view pattern,
                  Handler<const Exchange&> handler, const RouteOptions& options) {
-    std::string name{trimmed(method)};
+    const std::string name = upper_case(std::string{trimmed(method)});
     if (!wire::is_token(name)) {
         refuse_route(method, "is not a method");
-    }
-    for (char& letter : name) {
-        letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
     }
     std::vector<Parameter> parameters;
     Node& node = node_for(trimmed(pattern), parameters);

@@ -2,11 +2,10 @@
 
 // The small pieces of RFC 9110's grammar.
 
-#include "net/text.hpp"
+#include "core/ascii.hpp"
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -74,12 +73,6 @@ inline std::string_view without_blanks(std::string_view text) noexcept {
     return text;
 }
 
-inline bool equal_ignoring_case(std::string_view a, std::string_view b) noexcept {
-    return a.size() == b.size() && std::equal(a.begin(), a.end(), b.begin(), [](char x, char y) {
-               return x == y || lower_case(x) == lower_case(y);
-           });
-}
-
 /// Removes from `text` what precedes the first `separator`, and the separator. Returns the former.
 inline std::string_view take_until(std::string_view& text, char separator) noexcept {
     const std::string_view first = text.substr(0, text.find(separator));
@@ -100,13 +93,6 @@ inline bool list_has(std::string_view list, std::string_view token) noexcept {
 /// Whether the last element of a Transfer-Encoding is "chunked".
 inline bool ends_in_chunked(std::string_view list) noexcept {
     return equal_ignoring_case(without_blanks(list.substr(list.rfind(',') + 1)), "chunked");
-}
-
-/// Whether all of `text` is a number that fits.
-inline bool parse_number(std::string_view text, std::uint64_t& number, int base = 10) noexcept {
-    const char* const end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, number, base);
-    return error == std::errc{} && stop == end;
 }
 
 /// What a percent sign and two digits at the start of `text` stand for.

@@ -50,7 +50,7 @@ void Exchange::start(std::shared_ptr<Exchange> self) {
 std::error_code Exchange::prepare() {
     const std::string_view method = wire::without_blanks(request_.method);
     const auto* known = std::ranges::find_if(known_methods, [&](const KnownMethod& each) {
-        return wire::equal_ignoring_case(each.name, method);
+        return equal_ignoring_case(each.name, method);
     });
     if (known != known_methods.end()) {
         request_.method = known->name;

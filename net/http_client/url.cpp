@@ -1,5 +1,6 @@
 #include <evloom/net/http_url.hpp>
 
+#include "net/host_name.hpp"
 #include "net/http/syntax.hpp"
 
 #include <netinet/in.h>
@@ -81,7 +82,7 @@ std::error_code parse_authority(std::string_view text, Url& url) {
     }
     const std::string_view digits = colon == nowhere ? "" : text.substr(colon + 1);
     std::uint64_t port = usual_port(url.secure);
-    if (!digits.empty() && (!wire::parse_number(digits, port) || port == 0 || port > UINT16_MAX)) {
+    if (!digits.empty() && (!parse_number(digits, port) || port == 0 || port > UINT16_MAX)) {
         return ClientError::url_port;
     }
     url.port = static_cast<std::uint16_t>(port);
@@ -186,8 +187,8 @@ Result<Url> Url::parse(std::string_view text) {
     }
     Url url;
     const std::string_view scheme = wire::take_until(text, ':');
-    url.secure = wire::equal_ignoring_case(scheme, "https");
-    if (!(url.secure || wire::equal_ignoring_case(scheme, "http")) || !text.starts_with("//")) {
+    url.secure = equal_ignoring_case(scheme, "https");
+    if (!(url.secure || equal_ignoring_case(scheme, "http")) || !text.starts_with("//")) {
         return make_error_code(ClientError::url_scheme);
     }
     text = text.substr(0, text.find('#')).substr(2);

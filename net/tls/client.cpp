@@ -1,3 +1,4 @@
+#include "net/host_name.hpp"
 #include "net/tls/context.hpp"
 #include "net/tls/error.hpp"
 
@@ -24,7 +25,7 @@ void expect_host(SSL* ssl, std::string_view host) {
               "set the address to verify");
         return;
     }
-    std::string name = tls::normal_host(host);
+    std::string name = comparable_host_name(host);
     if (!is_host_name(name)) {
         throw std::invalid_argument{
             "evloom: TLS needs the server's host name or IP address, and '" +

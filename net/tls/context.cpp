@@ -1,6 +1,5 @@
 #include "net/tls/context.hpp"
 
-#include "net/text.hpp"
 #include "net/tls/error.hpp"
 
 #include <algorithm>
@@ -92,10 +91,6 @@ std::vector<unsigned char> encode_protocols(const std::vector<std::string>& name
         encoded.insert(encoded.end(), name.begin(), name.end());
     }
     return encoded;
-}
-
-std::string normal_host(std::string_view name) {
-    return lower_case(std::string{without_final_dot(trimmed(name))});
 }
 
 } // namespace evloom::net::tls

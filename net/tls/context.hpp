@@ -27,7 +27,4 @@ void load_trust(SSL_CTX* context, const std::string& path);
 /// As on the wire: each name after its length.
 std::vector<unsigned char> encode_protocols(const std::vector<std::string>& names);
 
-/// Without white space around it or a final dot, and in lower case.
-std::string normal_host(std::string_view name);
-
 } // namespace evloom::net::tls

@@ -1,3 +1,4 @@
+#include "net/host_name.hpp"
 #include "net/tls/context.hpp"
 #include "net/tls/error.hpp"
 
@@ -12,8 +13,8 @@ using tls::check;
 using tls::Owned;
 
 std::string name_in(const ASN1_STRING* text) {
-    return tls::normal_host({reinterpret_cast<const char*>(ASN1_STRING_get0_data(text)),
-                             static_cast<std::size_t>(ASN1_STRING_length(text))});
+    return comparable_host_name({reinterpret_cast<const char*>(ASN1_STRING_get0_data(text)),
+                                 static_cast<std::size_t>(ASN1_STRING_length(text))});
 }
 
 /// The names by which a client would accept the certificate.
@@ -91,7 +92,7 @@ private:
     }
 
     std::span<SSL_CTX* const> identities_for(std::string_view asked) const {
-        const std::string name = tls::normal_host(asked);
+        const std::string name = comparable_host_name(asked);
         auto found = by_name_.find(name);
         if (const std::size_t dot = name.find('.');
             found == by_name_.end() && dot != std::string::npos) {

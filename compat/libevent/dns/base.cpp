@@ -1,7 +1,7 @@
 #include "compat/libevent/dns/base.hpp"
 
 #include "compat/libevent/dns/wire.hpp"
-#include "net/text.hpp"
+#include "core/ascii.hpp"
 
 #include <algorithm>
 
@@ -63,7 +63,7 @@ int code_of(std::error_code error) noexcept {
 }
 
 bool can_be_asked(const char* name) noexcept {
-    return name != nullptr && Labels::of(net::trimmed(name));
+    return name != nullptr && Labels::of(trimmed(name));
 }
 
 } // namespace evloom::libevent::dns

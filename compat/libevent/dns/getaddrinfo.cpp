@@ -3,7 +3,7 @@
 #include "compat/libevent/dns/base.hpp"
 #include "compat/libevent/util/address_lookup.hpp"
 #include "compat/libevent/util/addrinfo.hpp"
-#include "net/text.hpp"
+#include "net/host_name.hpp"
 
 #include <evloom/timer.hpp>
 
@@ -49,7 +49,7 @@ struct Wanted {
     }
 
     bool set_service(const char* service) noexcept {
-        const std::string_view text = net::trimmed(service);
+        const std::string_view text = trimmed(service);
         if (text.find_first_not_of("-0123456789") == std::string_view::npos) {
             const auto parsed = std::from_chars(text.data(), text.data() + text.size(), port);
             return text.empty() ||
@@ -164,13 +164,9 @@ std::optional<Found> find_literal(const char* node, const char* service, Wanted&
     return can_be_asked(node) ? std::nullopt : std::optional{Found{EVUTIL_EAI_FAIL}};
 }
 
-std::string plain_name(std::string_view name) {
-    return net::lower_case(std::string{net::without_final_dot(net::trimmed(name))});
-}
-
 std::optional<Found> find_in_hosts(const Setup& setup, const char* node, const Wanted& wanted) {
     std::vector<net::Address> addresses;
-    if (setup.knows_localhost && plain_name(node) == "localhost") {
+    if (setup.knows_localhost && net::comparable_host_name(node) == "localhost") {
         addresses = own_addresses(false);
     }
     for (const net::Hosts& hosts : setup.hosts) {
@@ -192,7 +188,7 @@ public:
     AddressSearch(evdns_base& owner, const char* host, const Wanted& wanted,
                   evdns_getaddrinfo_cb callback, void* argument)
         : Request{owner}, wanted_{wanted}, callback_{callback}, argument_{argument},
-          name_{wanted.has(EVUTIL_AI_CANONNAME) ? plain_name(host) : ""} {
+          name_{wanted.has(EVUTIL_AI_CANONNAME) ? net::comparable_host_name(host) : ""} {
         using enum net::Address::Family;
         for (const std::size_t index : {0U, 1U}) {
             if (wanted.takes(index == 0 ? AF_INET : AF_INET6)) {

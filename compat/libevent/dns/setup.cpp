@@ -1,9 +1,9 @@
 // Name servers, options, the search list, and the files that they come from.
 
 #include "compat/libevent/dns/base.hpp"
+#include "core/ascii.hpp"
 #include "net/dns/configuration.hpp"
 #include "net/dns/names.hpp"
-#include "net/text.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -48,7 +48,7 @@ std::optional<net::Address> address_in(std::string_view text) {
     sockaddr_storage storage{};
     auto* address = reinterpret_cast<sockaddr*>(&storage);
     int size = sizeof storage;
-    if (evutil_parse_sockaddr_port(std::string{net::trimmed(text)}.c_str(), address, &size) != 0) {
+    if (evutil_parse_sockaddr_port(std::string{trimmed(text)}.c_str(), address, &size) != 0) {
         return std::nullopt;
     }
     return net::Address{address, static_cast<socklen_t>(size)};
@@ -235,12 +235,12 @@ int evdns_base_resume(evdns_base* base) {
 }
 
 int evdns_base_set_option(evdns_base* base, const char* option, const char* val) {
-    using evloom::net::trimmed;
+    using evloom::trimmed;
     if (option == nullptr || val == nullptr) {
         return -1;
     }
     return dns::change(base, [&](dns::Setup& setup) {
-        const auto name = evloom::net::lower_case(std::string{trimmed(dns::before_colon(option))});
+        const auto name = evloom::lower_case(std::string{trimmed(dns::before_colon(option))});
         return dns::apply_option(setup, name, std::string{trimmed(val)}) ? 0 : -1;
     });
 }
@@ -254,7 +254,7 @@ void evdns_base_search_clear(evdns_base* base) {
 }
 
 void evdns_base_search_add(evdns_base* base, const char* domain) {
-    std::string_view name = evloom::net::trimmed(domain != nullptr ? domain : "");
+    std::string_view name = evloom::trimmed(domain != nullptr ? domain : "");
     name.remove_prefix(std::min(name.find_first_not_of('.'), name.size()));
     // The root is searched anyway.
     if (!name.empty()) {

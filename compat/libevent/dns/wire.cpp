@@ -1,6 +1,6 @@
 #include "compat/libevent/dns/wire.hpp"
 
-#include "net/text.hpp"
+#include "net/host_name.hpp"
 
 #include <algorithm>
 

@@ -4,6 +4,7 @@
 
 #include "compat/common/backend_choice.hpp"
 #include "compat/libevent/event/base.hpp"
+#include "core/ascii.hpp"
 #include "loader/environment.hpp"
 
 #include <algorithm>
@@ -45,10 +46,7 @@ bool is_avoided(std::string_view method, const event_config& config) {
     if (std::ranges::find(config.avoided, method) != config.avoided.end()) {
         return true;
     }
-    std::string variable = "EVENT_NO";
-    for (const char letter : method) {
-        variable += letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
-    }
+    const std::string variable = "EVENT_NO" + upper_case(std::string{method});
     return (config.flags & EVENT_BASE_FLAG_IGNORE_ENV) == 0 && is_set(variable.c_str());
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 evkeyval* find_pair(const evkeyvalq& list, std::string_view key) noexcept {
     evkeyval* pair = list.tqh_first;
-    while (pair != nullptr && !wire::equal_ignoring_case(pair->key, key)) {
+    while (pair != nullptr && !equal_ignoring_case(pair->key, key)) {
         pair = pair->next.tqe_next;
     }
     return pair;

@@ -12,9 +12,8 @@ namespace evloom::libevent::http {
 namespace {
 
 auto find_alias(evhttp& server, std::string_view name) noexcept {
-    return std::ranges::find_if(server.aliases, [&](const Text& alias) {
-        return wire::equal_ignoring_case(alias.get(), name);
-    });
+    return std::ranges::find_if(
+        server.aliases, [&](const Text& alias) { return equal_ignoring_case(alias.get(), name); });
 }
 
 evhttp* host_with_alias(evhttp& server, std::string_view name) noexcept {
@@ -32,7 +31,7 @@ evhttp* host_with_alias(evhttp& server, std::string_view name) noexcept {
 evhttp* host_with_pattern(const evhttp& server, const char* name) noexcept {
     for (evhttp* host : server.hosts) {
         // The brackets of an IPv6 address mean something else in a pattern.
-        if (wire::equal_ignoring_case(host->pattern.get(), name) ||
+        if (equal_ignoring_case(host->pattern.get(), name) ||
             ::fnmatch(host->pattern.get(), name, FNM_CASEFOLD) == 0) {
             evhttp* const closer = host_with_pattern(*host, name);
             return closer != nullptr ? closer : host;

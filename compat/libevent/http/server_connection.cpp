@@ -26,8 +26,8 @@ int status_of_refusal(net::http::Error error) noexcept {
 
 bool is_for_proxy(const evhttp_uri& uri, evhttp& server) {
     return uri.scheme && uri.host &&
-           (wire::equal_ignoring_case(uri.scheme.get(), "http") ||
-            wire::equal_ignoring_case(uri.scheme.get(), "https")) &&
+           (equal_ignoring_case(uri.scheme.get(), "http") ||
+            equal_ignoring_case(uri.scheme.get(), "https")) &&
            server.find_host(uri.host.get()) == nullptr;
 }
 

@@ -30,7 +30,7 @@ bool is_made_of(std::string_view text, std::string_view others) noexcept {
 
 bool is_scheme(std::string_view text, unsigned) noexcept {
     const auto is_letter = [](char letter) {
-        return net::lower_case(letter) >= 'a' && net::lower_case(letter) <= 'z';
+        return lower_case(letter) >= 'a' && lower_case(letter) <= 'z';
     };
     return !text.empty() && is_letter(text.front()) && std::ranges::all_of(text, [&](char letter) {
         return is_letter(letter) || std::string_view{"0123456789+-."}.find(letter) != nowhere;
@@ -102,7 +102,7 @@ bool take_authority(evhttp_uri& uri, std::string_view text) {
     if (colon != nowhere && text[colon] == ':') {
         const std::string_view digits = text.substr(colon + 1);
         std::uint64_t port = 0;
-        if (!digits.empty() && (!wire::parse_number(digits, port) || port > 65535)) {
+        if (!digits.empty() && (!parse_number(digits, port) || port > 65535)) {
             return false;
         }
         uri.port = digits.empty() ? -1 : static_cast<int>(port);

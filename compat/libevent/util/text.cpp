@@ -1,17 +1,10 @@
 // The evutil calls for strings.
 
 #include "compat/libevent/common/interface.hpp"
+#include "core/ascii.hpp"
 
 #include <cstdint>
 #include <cstdlib>
-
-namespace {
-
-char ascii_lower(char letter) {
-    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
-
-} // namespace
 
 ev_int64_t evutil_strtoll(const char* s, char** endptr, int base) {
     return std::strtoll(s, endptr, base);
@@ -36,8 +29,8 @@ int evutil_ascii_strcasecmp(const char* str1, const char* str2) {
 // Not strncasecmp, which depends on the locale.
 int evutil_ascii_strncasecmp(const char* str1, const char* str2, size_t n) {
     for (size_t i = 0; i < n; ++i) {
-        const char first = ascii_lower(str1[i]);
-        const char second = ascii_lower(str2[i]);
+        const char first = evloom::lower_case(str1[i]);
+        const char second = evloom::lower_case(str2[i]);
         if (first != second) {
             return first < second ? -1 : 1;
         }
