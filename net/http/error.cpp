@@ -1,5 +1,7 @@
 #include <evloom/net/http_message.hpp>
 
+#include "net/error_category.hpp"
+
 #include <string>
 
 namespace evloom::net::http {
@@ -58,26 +60,18 @@ Cause cause_of(Error error) noexcept {
     return {500, "Unknown error"};
 }
 
-class Category final : public std::error_category {
-public:
-    const char* name() const noexcept override { return "evloom.http"; }
+std::string describe_error(Error error) {
+    return cause_of(error).text;
+}
 
-    std::string message(int value) const override {
-        return cause_of(static_cast<Error>(value)).text;
-    }
-
-    std::error_condition default_error_condition(int value) const noexcept override {
-        if (static_cast<Error>(value) == Error::request_timeout) {
-            return std::errc::timed_out;
-        }
-        return {value, *this};
-    }
-};
+std::errc classify_error(Error error) noexcept {
+    return error == Error::request_timeout ? std::errc::timed_out : std::errc{};
+}
 
 } // namespace
 
-const std::error_category& error_category() noexcept {
-    static const Category category;
+const std::error_category& http_category() noexcept {
+    static const ErrorCategory<Error> category{"evloom.http", describe_error, classify_error};
     return category;
 }
 

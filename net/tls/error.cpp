@@ -1,12 +1,14 @@
 #include "net/tls/error.hpp"
 
+#include "net/error_category.hpp"
+
 #include <openssl/ssl.h>
 
 namespace evloom::net {
 namespace {
 
-std::string describe_own(int value) {
-    switch (static_cast<TlsError>(value)) {
+std::string describe_own(TlsError error) {
+    switch (error) {
     case TlsError::truncated:
         return "The connection ended without TLS close_notify, so its data may be cut short";
     case TlsError::closed_in_handshake:
@@ -46,21 +48,8 @@ std::string describe_entry(int value) {
     return (alert ? "The peer gave up: " : "TLS: ") + reason;
 }
 
-class Category final : public std::error_category {
-public:
-    constexpr Category(const char* name, std::string (*describe)(int)) noexcept
-        : name_{name}, describe_{describe} {}
-
-    const char* name() const noexcept override { return name_; }
-    std::string message(int value) const override { return describe_(value); }
-
-private:
-    const char* name_;
-    std::string (*describe_)(int);
-};
-
 std::error_code verification_error(long result) noexcept {
-    static const Category category{"evloom.tls.x509", describe_verification};
+    static const ErrorCategory<int> category{"evloom.tls.x509", describe_verification};
     switch (result) {
     case X509_V_ERR_CERT_HAS_EXPIRED:
         return TlsError::certificate_expired;
@@ -87,12 +76,12 @@ int ssl_reason(unsigned long entry) noexcept {
 } // namespace
 
 const std::error_category& tls_category() noexcept {
-    static const Category category{"evloom.tls", describe_own};
+    static const ErrorCategory<TlsError> category{"evloom.tls", describe_own};
     return category;
 }
 
 std::error_code tls::error_of(unsigned long entry) noexcept {
-    static const Category category{"evloom.tls.openssl", describe_entry};
+    static const ErrorCategory<int> category{"evloom.tls.openssl", describe_entry};
     if (entry == 0) {
         return std::make_error_code(std::errc::protocol_error);
     }

@@ -26,10 +26,10 @@ enum class Error {
     line_too_long,
 };
 
-EVLOOM_API const std::error_category& error_category() noexcept;
+EVLOOM_API const std::error_category& net_category() noexcept;
 
 inline std::error_code make_error_code(Error error) noexcept {
-    return {static_cast<int>(error), error_category()};
+    return {static_cast<int>(error), net_category()};
 }
 
 } // namespace evloom::net

@@ -61,10 +61,10 @@ enum class Error {
     length_required,
 };
 
-EVLOOM_API const std::error_category& error_category() noexcept;
+EVLOOM_API const std::error_category& http_category() noexcept;
 
 inline std::error_code make_error_code(Error error) noexcept {
-    return {static_cast<int>(error), error_category()};
+    return {static_cast<int>(error), http_category()};
 }
 
 /// The status with which a server refuses a request for this cause.

@@ -32,10 +32,10 @@ enum class ClientError {
     total_timeout,
 };
 
-EVLOOM_API const std::error_category& client_category() noexcept;
+EVLOOM_API const std::error_category& http_client_category() noexcept;
 
 inline std::error_code make_error_code(ClientError error) noexcept {
-    return {static_cast<int>(error), client_category()};
+    return {static_cast<int>(error), http_client_category()};
 }
 
 /// An http or https URL, in the form in which it is sent.
