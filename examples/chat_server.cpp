@@ -74,7 +74,7 @@ int main(int argc, char** argv) try {
     evloom::Signal terminate{loop, [&] { loop.stop(); }};
     terminate.start(SIGTERM);
 
-    std::cout << "listening on " << listener.address().to_string() << std::endl;
+    std::cout << "listening on " << listener.local_address().to_string() << std::endl;
     loop.run();
 } catch (const std::exception& error) {
     std::cerr << "chat_server: " << error.what() << '\n';

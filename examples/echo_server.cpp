@@ -21,7 +21,7 @@ evloom::Task<> echo(net::Connection client) {
 
 evloom::Task<> serve(evloom::Loop& loop, net::Address address) {
     const net::Acceptor acceptor{loop, address};
-    std::cout << "listening on " << acceptor.address().to_string() << std::endl;
+    std::cout << "listening on " << acceptor.local_address().to_string() << std::endl;
     while (auto client = co_await acceptor.accept()) {
         evloom::spawn(loop, echo(std::move(*client)));
     }

@@ -54,8 +54,8 @@ void Acceptor::close() noexcept {
     }
 }
 
-Address Acceptor::address() const noexcept {
-    return state_ ? state_->listener->address() : Address{};
+Address Acceptor::local_address() const noexcept {
+    return state_ ? state_->listener->local_address() : Address{};
 }
 
 Acceptor::AcceptSocket::~AcceptSocket() {

@@ -347,12 +347,12 @@ void UdpSocket::on_drain(Handler<> handler) noexcept {
     std::swap(engine_->on_drain, handler);
 }
 
-void UdpSocket::pause() noexcept {
+void UdpSocket::pause_reading() noexcept {
     engine_->paused = true;
     engine_->stop_receiving();
 }
 
-void UdpSocket::resume() {
+void UdpSocket::resume_reading() {
     engine_->paused = false;
     engine_->update_receiving();
 }

@@ -49,7 +49,7 @@ private:
             return line;
         };
         reading_ = {loop_, read_file, [this](evloom::WorkResult<std::string> line) {
-                        setting_ = line.get();
+                        setting_ = line.value();
                         ++loads_;
                     }};
     }

@@ -33,7 +33,7 @@ public:
     /// Drops the handlers, which may destroy the look-up too.
     void cancel() noexcept;
 
-    bool pending() const noexcept { return static_cast<bool>(handler_); }
+    bool active() const noexcept { return static_cast<bool>(handler_); }
 
 private:
     struct Part final : Dispatcher::Question {

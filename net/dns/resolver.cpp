@@ -120,8 +120,8 @@ Query::~Query() {
     cancel();
 }
 
-bool Query::pending() const noexcept {
-    return lookup_ && lookup_->pending();
+bool Query::active() const noexcept {
+    return lookup_ && lookup_->active();
 }
 
 void Query::cancel() noexcept {

@@ -60,7 +60,7 @@ Address Engine::listen(Server::Wrapper wrapper, Source source, const Options&...
         },
         listen_options...);
     listener.on_error([this](std::error_code error) { on_accept_error(error); });
-    return listener.address();
+    return listener.local_address();
 }
 
 void Engine::accept(Descriptor socket, const Address& peer, const Server::Wrapper& wrapper) {

@@ -9,18 +9,18 @@ Call& Call::operator=(Call&& other) noexcept {
 }
 
 Call::~Call() {
-    if (pending()) {
+    if (active()) {
         const std::shared_ptr<calling::Exchange> exchange = std::move(exchange_);
         exchange->abandon();
     }
 }
 
-bool Call::pending() const noexcept {
-    return exchange_ && exchange_->pending();
+bool Call::active() const noexcept {
+    return exchange_ && exchange_->active();
 }
 
 void Call::cancel() noexcept {
-    if (pending()) {
+    if (active()) {
         exchange_->cancel();
     }
 }
@@ -28,31 +28,31 @@ void Call::cancel() noexcept {
 // The former handler may own the call, so it is swapped out and goes last.
 
 void Call::on_head(Handler<const ReplyHead&> handler) noexcept {
-    if (pending()) {
+    if (active()) {
         std::swap(exchange_->handlers.head, handler);
     }
 }
 
 void Call::on_data(Handler<Buffer&> handler) noexcept {
-    if (pending()) {
+    if (active()) {
         std::swap(exchange_->handlers.data, handler);
     }
 }
 
 void Call::on_drain(Handler<> handler) noexcept {
-    if (pending()) {
+    if (active()) {
         std::swap(exchange_->handlers.drain, handler);
     }
 }
 
 void Call::pause_reading() noexcept {
-    if (pending()) {
+    if (active()) {
         exchange_->pause_reading(true);
     }
 }
 
 void Call::resume_reading() noexcept {
-    if (pending()) {
+    if (active()) {
         exchange_->pause_reading(false);
     }
 }
@@ -63,7 +63,7 @@ bool Call::write(std::string_view bytes) {
 }
 
 bool Call::write(Buffer& from) {
-    if (!pending()) {
+    if (!active()) {
         from.clear();
         return false;
     }
@@ -71,13 +71,13 @@ bool Call::write(Buffer& from) {
 }
 
 void Call::end(Headers trailers) noexcept {
-    if (pending()) {
+    if (active()) {
         exchange_->end(std::move(trailers));
     }
 }
 
 bool Call::writable() const noexcept {
-    return pending() && exchange_->writable();
+    return active() && exchange_->writable();
 }
 
 Client::Client(Loop& loop, ClientOptions options)

@@ -99,7 +99,7 @@ void Exchange::pause_reading(bool paused) noexcept {
 }
 
 bool Exchange::writable() const noexcept {
-    return pending() && !error_ && !body_ended_ && !reply_ended_ && leave_ != Leave::refused;
+    return active() && !error_ && !body_ended_ && !reply_ended_ && leave_ != Leave::refused;
 }
 
 bool Exchange::write(Buffer& from) {
@@ -390,7 +390,7 @@ void Exchange::retry_or_fail(std::error_code error, bool answered) {
 }
 
 void Exchange::fail(std::error_code error) noexcept {
-    if (pending() && !error_) {
+    if (active() && !error_) {
         error_ = error;
         patience_.stop();
         leave_origin();

@@ -24,7 +24,7 @@ public:
 
     Handlers handlers;
 
-    bool pending() const noexcept { return self_ != nullptr; }
+    bool active() const noexcept { return self_ != nullptr; }
     void schedule() noexcept override;
     void cancel() noexcept override { fail(std::make_error_code(std::errc::operation_canceled)); }
     /// Ends it without a call to any handler. The caller must have a reference of its own.

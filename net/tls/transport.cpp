@@ -63,8 +63,8 @@ std::string TlsTransport::peer_subject() const {
     return {bytes, bytes + size};
 }
 
-void TlsTransport::allow_truncation(bool allow) noexcept {
-    session_->truncation_allowed = allow;
+void TlsTransport::set_truncation_allowed(bool allowed) noexcept {
+    session_->truncation_allowed = allowed;
 }
 
 bool TlsTransport::truncation_allowed() const noexcept {

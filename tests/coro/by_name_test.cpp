@@ -69,8 +69,9 @@ TEST_P(ByName, LookUpsEndWithTheResolverOrTheLoop) {
 TEST_P(ByName, ConnectingGivesAConnection) {
     net::Resolver resolver = make_resolver();
     const net::Acceptor acceptor{loop(), Address{"127.0.0.1", 0}};
-    Connection client = *await(net::connect(resolver, "server.test", acceptor.address().port()));
-    EXPECT_EQ(client.stream().peer_address(), acceptor.address());
+    Connection client =
+        *await(net::connect(resolver, "server.test", acceptor.local_address().port()));
+    EXPECT_EQ(client.stream().peer_address(), acceptor.local_address());
 }
 
 TEST_P(ByName, TlsCarriesDataAndRefusesTheWrongHost) {
@@ -90,7 +91,7 @@ TEST_P(ByName, TlsCarriesDataAndRefusesTheWrongHost) {
         co_return co_await converse(*secure, "hello");
     };
     const auto connect_to = [&](const char* host) {
-        auto lower = net::connect(loop(), resolver, host, acceptor.address().port());
+        auto lower = net::connect(loop(), resolver, host, acceptor.local_address().port());
         return net::connect(client.connect(loop(), std::move(lower), host));
     };
 

@@ -25,7 +25,7 @@ EVLOOM_BACKEND_SUITE(Accepting, CoroTest);
 TEST_P(Accepting, MeetsConnecting) {
     const Acceptor acceptor{loop(), any_port(), {.stream = {.write_high = 123}}};
     const auto accepted = begin(acceptor.accept());
-    Connection client = *await(net::connect(acceptor.address()));
+    Connection client = *await(net::connect(acceptor.local_address()));
     Connection server = *finish(accepted);
     EXPECT_EQ(client.stream().state(), net::Stream::State::open);
     EXPECT_EQ(server.stream().peer_address(), client.stream().local_address());
@@ -40,8 +40,8 @@ TEST_P(Accepting, LeavesConnectionsInTheBacklogWhileNoTaskWaits) {
     EXPECT_TRUE(is_cancelled(acceptor.accept()));
     EXPECT_TRUE(times_out(acceptor.accept()));
 
-    const Descriptor first = connect_to_loopback(acceptor.address().port());
-    const Descriptor second = connect_to_loopback(acceptor.address().port());
+    const Descriptor first = connect_to_loopback(acceptor.local_address().port());
+    const Descriptor second = connect_to_loopback(acceptor.local_address().port());
     for (const Descriptor* client : {&first, &second}) {
         EXPECT_TRUE(idle());
         const Descriptor socket = *await(acceptor.accept_socket());
@@ -52,7 +52,7 @@ TEST_P(Accepting, LeavesConnectionsInTheBacklogWhileNoTaskWaits) {
 
 TEST_P(Accepting, ATaskMayRunTheLoopBetweenClientsAndStillGetsThemInOneIteration) {
     const Acceptor acceptor{loop(), any_port()};
-    const std::uint16_t port = acceptor.address().port();
+    const std::uint16_t port = acceptor.local_address().port();
     const Descriptor clients[] = {connect_to_loopback(port), connect_to_loopback(port),
                                   connect_to_loopback(port)};
     const auto accept_all = [&]() -> Task<> {
@@ -69,7 +69,7 @@ TEST_P(Accepting, ATaskMayRunTheLoopBetweenClientsAndStillGetsThemInOneIteration
 
 TEST_P(Accepting, FailsOnceTheAcceptorIsClosed) {
     Acceptor acceptor{loop(), any_port()};
-    const Address address = acceptor.address();
+    const Address address = acceptor.local_address();
     const auto accept_and_close = [&]() -> Task<> {
         (co_await acceptor.accept()).value();
         acceptor.close();
@@ -79,7 +79,7 @@ TEST_P(Accepting, FailsOnceTheAcceptorIsClosed) {
     const Descriptor client = connect_to_loopback(address.port());
     EXPECT_EQ(finish(second).error(), std::errc::operation_canceled);
     EXPECT_EQ(await(acceptor.accept()).error(), std::errc::operation_canceled);
-    EXPECT_EQ(acceptor.address(), Address{});
+    EXPECT_EQ(acceptor.local_address(), Address{});
     EXPECT_EQ(await(net::connect(address)).error(), std::errc::connection_refused);
 }
 

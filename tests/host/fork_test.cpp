@@ -336,7 +336,7 @@ TEST_P(ForkTest, OffloadedWorkIsLeftToTheParentAndThePoolStartsAnew) {
     std::string results;
     const auto note = [&](WorkResult<std::string> result) {
         try {
-            results += result.get();
+            results += result.value();
         } catch (const std::system_error& error) {
             results += error.code() == std::errc::operation_canceled ? "cancelled " : "? ";
         }

@@ -176,13 +176,15 @@ TEST_P(OffloadTest, DeliversAValueOrAnExceptionOnTheLoop) {
                         },
                         [&, move_only = std::unique_ptr<int>{}](auto result) {
                             EXPECT_EQ(std::this_thread::get_id(), home);
-                            EXPECT_EQ(*result.get(), 42);
+                            EXPECT_TRUE(result);
+                            EXPECT_EQ(*result.value(), 42);
                             ++delivered;
                         }};
     const Offload failure{loop, [] { throw std::range_error{"from the work"}; },
                           [&](WorkResult<void> result) {
+                              EXPECT_FALSE(result);
                               EXPECT_TRUE(result.error());
-                              EXPECT_THROW(result.get(), std::range_error);
+                              EXPECT_THROW(result.value(), std::range_error);
                               ++delivered;
                           }};
     EXPECT_TRUE(value.active());
@@ -231,7 +233,7 @@ TEST_P(OffloadTest, ItsThreadsTakeNoSignals) {
         return mask;
     };
     sigset_t workers{};
-    const Offload job{loop, own_mask, [&](WorkResult<sigset_t> mask) { workers = mask.get(); }};
+    const Offload job{loop, own_mask, [&](WorkResult<sigset_t> mask) { workers = mask.value(); }};
     loop.run();
     const sigset_t loops = own_mask();
     for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGCHLD, SIGPIPE, SIGALRM, SIGRTMAX}) {
@@ -294,7 +296,7 @@ TEST_P(OffloadTest, AHandleMayMoveAndBeReusedByItsOwnResult) {
 TEST_P(OffloadTest, AResultThatThrowsLosesNoOther) {
     Loop loop = open({.offload_threads = 1});
     bool delivered = false;
-    const Offload first{loop, [] { throw std::range_error{""}; }, [](auto got) { got.get(); }};
+    const Offload first{loop, [] { throw std::range_error{""}; }, [](auto got) { got.value(); }};
     const Offload second{loop, [] {}, [&](auto) { delivered = true; }};
     EXPECT_THROW(loop.run(), std::range_error);
     loop.run();

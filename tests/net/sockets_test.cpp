@@ -27,7 +27,7 @@ struct Server {
                    },
                    options} {}
 
-    Address address() const { return listener.address(); }
+    Address address() const { return listener.local_address(); }
 
     std::vector<Descriptor> accepted;
     Address last_peer;
@@ -79,14 +79,14 @@ protected:
         std::vector<std::string> sent;
         std::vector<std::string> received;
         server.on_datagram([&](const Datagram& datagram) {
-            EXPECT_EQ(datagram.from, client.address());
+            EXPECT_EQ(datagram.from, client.local_address());
             server.send(datagram.bytes, datagram.from);
         });
         client.on_datagram(
             [&](const Datagram& datagram) { received.emplace_back(datagram.bytes); });
         for (std::size_t size = 0; size < 70; ++size) {
-            EXPECT_TRUE(
-                client.send(sent.emplace_back(pattern(size == 9 ? 9000 : size)), server.address()));
+            EXPECT_TRUE(client.send(sent.emplace_back(pattern(size == 9 ? 9000 : size)),
+                                    server.local_address()));
         }
         ASSERT_TRUE(until([&] { return received.size() == sent.size(); }));
         EXPECT_EQ(received, sent);
@@ -150,7 +150,7 @@ TEST_P(Sockets, AnAcceptHandlerMayThrowPauseAndDestroy) {
     });
     std::array<Descriptor, 4> clients;
     for (Descriptor& client : clients) {
-        client = test::connect_to_loopback(listener->address().port());
+        client = test::connect_to_loopback(listener->local_address().port());
     }
     EXPECT_THROW(loop().run(), std::runtime_error);
     loop().run();
@@ -311,7 +311,7 @@ TEST_P(Sockets, TheRestOfABatchSurvivesAThrowAndAPause) {
     auto server = std::make_unique<UdpSocket>(loop(), any_port(), UdpOptions{.max_datagram = 4});
     {
         UdpSocket client{loop(), any_port()};
-        client.connect(server->address());
+        client.connect(server->local_address());
         for (const char* text : {"one", "two", "three", "four"}) {
             client.send(text);
         }
@@ -322,12 +322,12 @@ TEST_P(Sockets, TheRestOfABatchSurvivesAThrowAndAPause) {
         if (datagram.bytes == "one") {
             throw std::runtime_error{"from the handler"};
         }
-        datagram.bytes == "two" ? server->pause() : server.reset();
+        datagram.bytes == "two" ? server->pause_reading() : server.reset();
     });
     EXPECT_THROW(loop().run(), std::runtime_error);
     loop().run();
     EXPECT_EQ(log, "one two ");
-    server->resume();
+    server->resume_reading();
     loop().run();
     EXPECT_EQ(log, "one two thre+");
 }
@@ -339,11 +339,11 @@ TEST_P(Sockets, ARefusedDatagramIsReportedAndTheOthersGoOut) {
     socket.on_datagram([&](const Datagram& datagram) { received += datagram.bytes; });
     socket.on_error([&](std::error_code error, const Address& to) {
         EXPECT_EQ(error, std::errc::message_size);
-        EXPECT_EQ(to, socket.address());
+        EXPECT_EQ(to, socket.local_address());
         ++errors;
     });
     for (const std::string& bytes : {std::string{"a"}, pattern(70'000), std::string{"b"}}) {
-        socket.send(bytes, socket.address());
+        socket.send(bytes, socket.local_address());
     }
     ASSERT_TRUE(until([&] { return received == "ab"; }));
     EXPECT_EQ(errors, 1);

@@ -5,7 +5,7 @@
 #include "compat/libevent/common/memory.hpp"
 #include "net/system.hpp"
 
-#include <evloom/net/accept_policy.hpp>
+#include <evloom/net/detail/accept_policy.hpp>
 
 #include <cstring>
 #include <memory>

@@ -219,7 +219,7 @@ private:
     void answered(std::size_t index, const net::Answer<net::Address>& answer) noexcept {
         try {
             note(index, answer);
-            if (queries_[1 - index].pending()) {
+            if (queries_[1 - index].active()) {
                 skew_.emplace(NativeAccess{*events_}.loop(), [this] { conclude(); });
                 skew_->start(owner_.setup().skew);
                 return;

@@ -73,7 +73,7 @@ public:
                                task.resume();
                            }};
     }
-    WorkValue<Work> await_resume() { return outcome_->get(); }
+    WorkValue<Work> await_resume() { return outcome_->value(); }
 
 private:
     using Outcome = WorkResult<WorkValue<Work>>;

@@ -56,8 +56,10 @@ using WorkValue = decltype(core::call_work(std::declval<std::decay_t<F>&>(), {})
 template <typename T>
 class WorkResult {
 public:
+    /// The work returned.
+    explicit operator bool() const noexcept { return !error_; }
     /// Moves the value out, or throws the exception.
-    T get() {
+    T value() {
         if (error_) {
             std::rethrow_exception(error_);
         }

@@ -23,7 +23,7 @@ net::Answer<Record> await(Loop& loop, Start start) {
     const net::Query query = start([&](net::Answer<Record> answer) { result = std::move(answer); });
     EXPECT_FALSE(result) << "the handler was not called from the loop";
     EXPECT_TRUE(run_until(loop, [&] { return result.has_value(); }));
-    EXPECT_FALSE(query.pending());
+    EXPECT_FALSE(query.active());
     return result.value_or(net::Answer<Record>{std::make_error_code(std::errc::no_message)});
 }
 

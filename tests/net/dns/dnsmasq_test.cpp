@@ -192,7 +192,7 @@ TEST_P(Dnsmasq, ConnectsByNameToWhicheverAddressListens) {
         } catch (const std::system_error& error) {
             GTEST_SKIP() << "needs one port on both 127.0.0.1 and ::1: " << error.what();
         }
-        const Address listening = listener->address();
+        const Address listening = listener->local_address();
         Stream stream{loop(), connect(loop(), resolver(), "loopback.test", listening.port())};
         Address reached;
         stream.on_connect([&] { reached = stream.peer_address(); });

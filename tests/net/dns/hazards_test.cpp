@@ -310,7 +310,7 @@ TEST_P(DnsHazards, IdentifiersStayRandomInAChroot) {
 TEST_P(DnsHazards, AServerThatHangsUpOnTcpIsAnError) {
     Loop loop = open();
     const Listener rude{loop, Address{"127.0.0.1", 0}, [](Descriptor, const Address&) {}};
-    ResolverOptions options = only({rude.address()});
+    ResolverOptions options = only({rude.local_address()});
     options.settings.tcp_only = true;
     Resolver resolver{loop, options};
     EXPECT_EQ(addresses(loop, resolver, "a.test").error, DnsError::unreachable);
@@ -333,8 +333,8 @@ TEST_P(DnsHazards, CancellingClosesTheSocketAndMakesRoom) {
 
     server.script = answer_loopback;
     first.query.cancel();
-    ASSERT_TRUE(run_until(loop, [&] { return !third.query.pending(); }));
-    EXPECT_TRUE(second.query.pending());
+    ASSERT_TRUE(run_until(loop, [&] { return !third.query.active(); }));
+    EXPECT_TRUE(second.query.active());
     second.query = {};
     EXPECT_EQ(open_descriptors(), idle);
     EXPECT_FALSE(loop.run_nowait());
@@ -401,8 +401,8 @@ TEST_P(DnsHazards, SurvivesItsLoopMovingAndEnding) {
     const Query killer = resolver.addresses("::1", 0, [&](auto) { loop.reset(); });
     const Tracked ready{resolver, "localhost"};
     loop->run();
-    EXPECT_FALSE(sent.query.pending());
-    EXPECT_FALSE(ready.query.pending());
+    EXPECT_FALSE(sent.query.active());
+    EXPECT_FALSE(ready.query.active());
     EXPECT_EQ(sent.ends, Ends{});
     EXPECT_EQ(ready.ends, Ends{});
     EXPECT_THROW(Tracked{resolver}, std::logic_error);
@@ -418,7 +418,7 @@ TEST_P(DnsHazards, NewOptionsApplyToPendingLookUps) {
 
     resolver.set_options({.resolv_conf = "", .hosts = "", .max_in_flight = 0});
     EXPECT_TRUE(sleeps(loop));
-    EXPECT_TRUE(tracked.query.pending());
+    EXPECT_TRUE(tracked.query.active());
     resolver.set_options(only({good.address()}));
     loop.run();
     EXPECT_EQ(tracked.ends, success);
@@ -436,10 +436,10 @@ TEST_P(DnsHazards, AForkedChildLeavesTheParentsAnswerAlone) {
 
     server.script = [](const Asked& asked) { return asked.reply(3); };
     EXPECT_TRUE(passes_in_child([&] {
-        ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.pending(); }));
+        ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.active(); }));
         EXPECT_EQ(tracked.ends, Ends{DnsError::not_found});
     }));
-    ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.pending(); }));
+    ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.active(); }));
     EXPECT_EQ(tracked.ends, success);
 }
 
@@ -493,10 +493,10 @@ TEST_P(DnsHazards, ConnectingDoesNotWaitForAFamilyThatGetsNoAnswer) {
     Resolver resolver{loop, options};
     Listener listener{loop, Address{"127.0.0.1", 0}, [](Descriptor, const Address&) {}};
     listener.pause();
-    Stream stream{loop, connect(loop, resolver, "a.test", listener.address().port())};
+    Stream stream{loop, connect(loop, resolver, "a.test", listener.local_address().port())};
     stream.pause_reading();
     ASSERT_TRUE(run_until(loop, [&] { return stream.state() != Stream::State::connecting; }));
-    EXPECT_EQ(stream.peer_address(), listener.address());
+    EXPECT_EQ(stream.peer_address(), listener.local_address());
     EXPECT_FALSE(loop.run_nowait()) << "the other question is still being asked";
 }
 

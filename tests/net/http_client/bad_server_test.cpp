@@ -13,7 +13,7 @@ ClientRequest expecting(std::string url) {
 
 TEST_F(HttpClient, WritesRequests) {
     const std::string own =
-        "Host: " + listener->address().to_string() + "\r\nUser-Agent: evloom\r\n";
+        "Host: " + listener->local_address().to_string() + "\r\nUser-Agent: evloom\r\n";
     ask({" post ", url("/a b#c"), "body."});
     EXPECT_EQ(hear(0, "body."),
               "POST /a%20b HTTP/1.1\r\n" + own + "Content-Length: 5\r\n\r\nbody.");
@@ -105,7 +105,7 @@ TEST_F(HttpClient, ReportsFailuresToConnect) {
 
     use({.connect_timeout = 3s, .silence_timeout = 1s});
     const Asked& no_name = ask({"GET", "http://unanswered.test/"});
-    const Asked& no_handshake = ask({"GET", "https://" + listener->address().to_string()});
+    const Asked& no_handshake = ask({"GET", "https://" + listener->local_address().to_string()});
     pass(4s);
     EXPECT_EQ(no_name.error, net::Error::connect_timeout);
     EXPECT_EQ(no_handshake.error, net::Error::connect_timeout);

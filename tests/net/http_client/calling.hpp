@@ -47,7 +47,7 @@ protected:
     }
 
     std::string url(const std::string& path = "/") const {
-        return "http://" + listener->address().to_string() + path;
+        return "http://" + listener->local_address().to_string() + path;
     }
 
     Asked& ask(ClientRequest request) {

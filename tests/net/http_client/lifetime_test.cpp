@@ -73,7 +73,7 @@ TEST_F(HttpClient, CallsTheFinalHandlerOnceWheneverItIsCancelled) {
                 if (now == moment) {
                     cancelled = true;
                     cancel(asked);
-                    EXPECT_TRUE(asked.call.pending());
+                    EXPECT_TRUE(asked.call.active());
                 }
             };
             asked.call.on_head([&](const ReplyHead&) { reach("head"); });
@@ -139,7 +139,7 @@ TEST_F(HttpClient, FollowsItsLoopAndMayOutliveIt) {
     hear(1);
     loop.reset();
     EXPECT_EQ(token.use_count(), 1);
-    EXPECT_FALSE(asked.call.pending());
+    EXPECT_FALSE(asked.call.active());
     EXPECT_EQ(asked.finals, 0);
     EXPECT_THROW(ask(), std::logic_error);
 }

@@ -52,7 +52,7 @@ protected:
                 end = std::make_unique<End>(
                     loop(), server.accept(loop(), make_transport(loop(), std::move(socket))));
             }};
-        start_openssl({"s_client", "-connect", listener.address().to_string(), "-CAfile",
+        start_openssl({"s_client", "-connect", listener.local_address().to_string(), "-CAfile",
                        authority.root(), "-verify_return_error"},
                       more, input);
         ASSERT_TRUE(until([&] { return end && end->settled(); })) << peer->err();

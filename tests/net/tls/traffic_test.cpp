@@ -87,7 +87,7 @@ TEST_P(TlsTraffic, TruncationIsAnErrorUnlessAllowed) {
     for (const bool allowed : {false, true}) {
         join(sockets());
         converse();
-        client->tls->allow_truncation(allowed);
+        client->tls->set_truncation_allowed(allowed);
         server->stream.write(" and a part");
         server->stream.flush();
         ::shutdown(server->tls->fd(), SHUT_WR);
@@ -144,7 +144,8 @@ TEST_P(TlsTraffic, ALargeEchoOverTcpObeysBackPressure) {
             server->stream.on_end({});
         }};
     client = std::make_unique<End>(
-        loop(), connecting.connect(loop(), connect(loop(), listener.address()), "server.test"));
+        loop(),
+        connecting.connect(loop(), connect(loop(), listener.local_address()), "server.test"));
     const std::string piece = pattern(100'003);
     constexpr std::size_t pieces = 400;
     std::size_t sent = 0;

@@ -70,7 +70,7 @@ public:
     void close() noexcept;
 
     /// With the port that was picked; of Family::none once closed.
-    Address address() const noexcept;
+    Address local_address() const noexcept;
 
 private:
     /// Null once closed.

@@ -102,7 +102,7 @@ public:
     ~Query();
 
     /// The handler has yet to be called.
-    bool pending() const noexcept;
+    bool active() const noexcept;
     /// Closes the look-up's sockets, and drops its handler without a call.
     void cancel() noexcept;
 

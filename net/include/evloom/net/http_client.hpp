@@ -105,8 +105,8 @@ public:
     ~Call();
 
     /// The final handler has yet to be called.
-    bool pending() const noexcept;
-    /// Ends the call. If it is pending, its final handler gets std::errc::operation_canceled, or an
+    bool active() const noexcept;
+    /// Ends the call. If it is active, its final handler gets std::errc::operation_canceled, or an
     /// error that came earlier, and no other handler is called any more.
     void cancel() noexcept;
     /// Lets the call run on without this handle, which becomes empty.

@@ -3,8 +3,8 @@
 #include <evloom/descriptor.hpp>
 #include <evloom/export.hpp>
 #include <evloom/io.hpp>
-#include <evloom/net/accept_policy.hpp>
 #include <evloom/net/address.hpp>
+#include <evloom/net/detail/accept_policy.hpp>
 #include <evloom/net/handler.hpp>
 #include <evloom/timer.hpp>
 
@@ -50,7 +50,7 @@ public:
     void resume();
 
     /// With the port that was picked.
-    Address address() const noexcept { return Address::of_socket(fd()); }
+    Address local_address() const noexcept { return Address::of_socket(fd()); }
     int fd() const noexcept { return socket_.get(); }
 
 private:

@@ -106,7 +106,7 @@ public:
 
     /// Lets an end without close_notify count as an end in good order. That is safe only if the
     /// protocol on top marks the end of its messages.
-    void allow_truncation(bool allow) noexcept;
+    void set_truncation_allowed(bool allowed) noexcept;
     bool truncation_allowed() const noexcept;
 
     /// Starts to change the keys: by a key update in TLS 1.3, and before that by a renegotiation,

@@ -60,8 +60,8 @@ public:
     /// The queue is empty again after send() returned false.
     void on_drain(Handler<> handler) noexcept;
 
-    void pause() noexcept;
-    void resume();
+    void pause_reading() noexcept;
+    void resume_reading();
 
     /// Receives only from `peer`, which becomes the default for send(). Throws std::system_error.
     void connect(const Address& peer);
@@ -72,7 +72,7 @@ public:
     /// How many datagrams wait to be sent.
     std::size_t queued() const noexcept;
 
-    Address address() const noexcept { return Address::of_socket(fd()); }
+    Address local_address() const noexcept { return Address::of_socket(fd()); }
     int fd() const noexcept;
 
 private:
