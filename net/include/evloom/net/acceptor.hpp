@@ -6,9 +6,9 @@
 namespace evloom::net {
 
 struct AcceptOptions {
-    ListenOptions listen;
+    ListenOptions listen{};
     /// For each connection.
-    StreamOptions stream;
+    StreamOptions stream{};
 };
 
 /// A Listener that tasks await. While none does, connections wait in the backlog and the loop is

@@ -16,7 +16,7 @@ struct ConnectOptions {
     /// How long IPv4 addresses wait for IPv6 ones that may yet be added.
     Delay resolution_delay = std::chrono::milliseconds{50};
     /// The local address to connect from, for the addresses of its family.
-    Address source;
+    Address source{};
 };
 
 /// A transport that connects to the first of several addresses to answer, as in RFC 8305, and is

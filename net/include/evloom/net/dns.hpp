@@ -89,7 +89,7 @@ struct QueryOptions {
     bool servers_only = false;
     /// For addresses: gets those of one family while the other's are still awaited. The final
     /// answer has them again.
-    Handler<std::span<const Address>> on_early;
+    Handler<std::span<const Address>> on_early{};
 };
 
 /// A look-up in progress. Destroying it or assigning to it cancels that, also in a handler. It may

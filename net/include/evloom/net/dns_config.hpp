@@ -18,19 +18,19 @@ namespace evloom::net {
 /// What resolv.conf can say. An empty member says nothing.
 struct DnsSettings {
     /// In order of preference. Port 0 means 53.
-    std::vector<Address> servers;
+    std::vector<Address> servers{};
     /// The domains to append to a name.
-    std::optional<std::vector<std::string>> search;
+    std::optional<std::vector<std::string>> search{};
     /// A name with this many dots is tried as it is before the search list. By default 1.
-    std::optional<unsigned> ndots;
+    std::optional<unsigned> ndots{};
     /// How long one server gets to answer. By default 5 seconds.
-    std::optional<Delay> timeout;
+    std::optional<Delay> timeout{};
     /// How often each server is tried, up to 255. By default 2.
-    std::optional<unsigned> attempts;
+    std::optional<unsigned> attempts{};
     /// Spreads the questions over the servers. By default not.
-    std::optional<bool> rotate;
+    std::optional<bool> rotate{};
     /// Asks over TCP from the start. By default not.
-    std::optional<bool> tcp_only;
+    std::optional<bool> tcp_only{};
 };
 
 struct ResolverOptions {
@@ -38,13 +38,13 @@ struct ResolverOptions {
     std::string resolv_conf = "/etc/resolv.conf";
     std::string hosts = "/etc/hosts";
     /// These beat the file's.
-    DnsSettings settings;
+    DnsSettings settings{};
     /// How many questions may be on their way, each on a socket of its own; at most 256. The
     /// rest wait their turn; with 0, until the options change.
     std::size_t max_in_flight = 128;
     /// The local address to ask from, for the servers of its family. Its port is not used. A
     /// server on loopback, which may refuse other addresses, is only ever asked from loopback.
-    Address source;
+    Address source{};
 };
 
 /// The contents of a resolv.conf file.

@@ -18,7 +18,7 @@ class Engine;
 /// A timeout of zero means none.
 struct ServerOptions {
     /// Beyond these a request gets 414, 431 or 413.
-    Limits limits;
+    Limits limits{};
     /// For a connection without a request, which is closed.
     Delay idle_timeout = std::chrono::seconds{60};
     /// From the first byte of a head to its last. The request gets 408.
@@ -38,7 +38,7 @@ struct RouteOptions {
     /// Calls the handler as soon as the head has arrived, and not only once the body is complete.
     bool stream_body = false;
     /// In place of the server's limit.
-    std::optional<std::uint64_t> body_limit;
+    std::optional<std::uint64_t> body_limit{};
 };
 
 /// Answers HTTP requests from any number of listeners and streams.

@@ -33,9 +33,9 @@ struct StreamOptions {
     /// For all of connecting: look-up, attempts and handshakes.
     Delay connect_timeout = std::chrono::seconds{30};
     /// For silence while the stream is reading.
-    Delay read_timeout;
+    Delay read_timeout{};
     /// For queued output of which the peer takes nothing.
-    Delay write_timeout;
+    Delay write_timeout{};
     /// The same while closing. It also limits the wait for a peer that has everything, but goes on
     /// sending.
     Delay close_timeout = std::chrono::seconds{30};

@@ -49,21 +49,21 @@ enum class TlsVersion : std::uint8_t { tls1_2, tls1_3 };
 /// A certificate and its private key, in PEM files.
 struct TlsIdentity {
     /// The certificate, followed by any intermediate ones.
-    std::string certificate_file;
+    std::string certificate_file{};
     /// Empty if the key is in `certificate_file`.
-    std::string key_file;
+    std::string key_file{};
     /// For an encrypted key. The terminal is never asked.
-    std::string password;
+    std::string password{};
 };
 
 struct TlsClientOptions {
     /// A PEM file, or a folder prepared by `openssl rehash`, with the certificates to trust in
     /// place of the system's.
-    std::string trust;
+    std::string trust{};
     /// For a server that asks for a certificate.
-    TlsIdentity identity;
+    TlsIdentity identity{};
     /// The protocols to offer, such as "h2".
-    std::vector<std::string> alpn;
+    std::vector<std::string> alpn{};
     TlsVersion minimum_version = TlsVersion::tls1_2;
     /// Accepts any certificate, and so lets anyone on the path read and change the data.
     bool insecure_skip_verification = false;
@@ -72,11 +72,11 @@ struct TlsClientOptions {
 struct TlsServerOptions {
     /// A client gets the one that has the name it asks for (SNI), else one with a wildcard for that
     /// name, else the first. A name may have one for each type of key.
-    std::vector<TlsIdentity> identities;
+    std::vector<TlsIdentity> identities{};
     /// The protocols spoken, best first. A client that offers only others is refused.
-    std::vector<std::string> alpn;
+    std::vector<std::string> alpn{};
     /// Like TlsClientOptions::trust. If it is set, clients must have a certificate that it covers.
-    std::string client_trust;
+    std::string client_trust{};
     TlsVersion minimum_version = TlsVersion::tls1_2;
 };
 
