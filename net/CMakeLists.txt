@@ -31,9 +31,8 @@ evloom_add_net_library(net
   DESCRIPTION "Buffers, streams, listeners and UDP for evloom"
   REQUIRES evloom
   SOURCES acceptor.cpp address.cpp buffer.cpp buffer_looking.cpp connection.cpp connector.cpp
-          descriptor_transport.cpp error.cpp
-          listener.cpp pair_transport.cpp segment.cpp stream.cpp stream_engine.cpp system.cpp
-          transfer.cpp transport.cpp udp.cpp)
+          descriptor_transport.cpp error.cpp listener.cpp pair_transport.cpp segment.cpp stream.cpp
+          stream_engine.cpp stream_waits.cpp system.cpp transfer.cpp transport.cpp udp.cpp)
 install(DIRECTORY include/ TYPE INCLUDE)
 
 add_subdirectory(dns)

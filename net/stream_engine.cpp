@@ -8,8 +8,6 @@
 namespace evloom::net {
 namespace {
 
-using namespace std::chrono_literals;
-
 /// From this size on there is nothing to gain from gathering, and sending while the bytes are in
 /// the cache also frees their block for the next stream's read.
 constexpr std::size_t large_write = 8 * 1024;
@@ -17,34 +15,8 @@ constexpr std::size_t large_write = 8 * 1024;
 constexpr std::size_t send_budget = 1024 * 1024;
 /// More than a socket holds, and an end to reading from a peer that has not left after all.
 constexpr std::size_t salvage_limit = 32 * 1024 * 1024;
-constexpr Duration linger_silence = 2s;
-
-void keep_running(Timer& timer, bool wanted, Delay timeout) {
-    if (!wanted || timeout.value() <= Duration::zero()) {
-        timer.stop();
-    } else if (!timer.active() && !timer.pending()) {
-        timer.start(timeout);
-    }
-}
 
 } // namespace
-
-// NOLINTBEGIN(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the count
-class Stream::Engine::Hold {
-public:
-    explicit Hold(Engine& engine) noexcept : engine_{engine} { ++engine.holds_; }
-    Hold(const Hold&) = delete;
-    Hold& operator=(const Hold&) = delete;
-    ~Hold() {
-        if (--engine_.holds_ == 0) {
-            delete &engine_;
-        }
-    }
-
-private:
-    Engine& engine_;
-};
-// NOLINTEND(clang-analyzer-cplusplus.NewDelete)
 
 Stream::Engine::Engine(Loop& loop, std::unique_ptr<Transport> transport,
                        const StreamOptions& options)
@@ -262,37 +234,6 @@ bool Stream::Engine::merely_inherited() const noexcept {
     return used_at_fork_count_ != core::fork_count();
 }
 
-void Stream::Engine::on_read_timer() {
-    schedule();
-    if (lingering()) {
-        lingered_ = transport_->in_flight().value_or(0) == 0;
-    } else if (reading()) {
-        time_out(Error::read_timeout);
-    }
-}
-
-void Stream::Engine::on_write_timer() {
-    const Hold hold{*this};
-    schedule();
-    if (!established_) {
-        fail(Error::connect_timeout);
-    } else if (lingering()) {
-        const std::size_t before = std::exchange(in_flight_, transport_->in_flight().value_or(0));
-        lingered_ = in_flight_ == 0;
-        if (!lingered_ && in_flight_ >= before) {
-            fail(Error::close_timeout);
-        }
-    } else if (sending() && !send() && blocked_) {
-        // A socket counts as writable only once much of its buffer is free, so a slow peer is told
-        // from a stuck one by trying.
-        closing_ ? fail(Error::close_timeout) : time_out(Error::write_timeout);
-    }
-}
-
-void Stream::Engine::time_out(Error which) {
-    handlers.timeout ? handlers.timeout(which) : fail(which);
-}
-
 void Stream::Engine::schedule() noexcept {
     used_at_fork_count_ = core::fork_count();
     if (!chores_.pending() && chores_.active()) {
@@ -499,31 +440,6 @@ bool Stream::Engine::complete() const noexcept {
     return input_ended_ || lingered_ || !has_sent_ || !transport_->in_flight();
 }
 
-// Brings the transport's interest and the timers in line with the state.
-void Stream::Engine::watch() {
-    const bool reads = reading();
-    const bool writes = blocked_ && (!established_ || sending());
-    const Events wanted =
-        (reads ? Events::read : Events::none) | (writes ? Events::write : Events::none);
-    if (wanted != wanted_) {
-        transport_->want(wanted);
-        wanted_ = wanted;
-    }
-    if (lingering() && !write_timer_.active() && !write_timer_.pending()) {
-        in_flight_ = transport_->in_flight().value_or(0);
-    }
-    keep_running(read_timer_, closing_ ? end_sent_ : reads,
-                 closing_ ? linger_silence : options_.read_timeout);
-    keep_running(write_timer_, writes || lingering(), options_.*write_limit());
-}
-
-Delay StreamOptions::*Stream::Engine::write_limit() const noexcept {
-    if (!established_) {
-        return &StreamOptions::connect_timeout;
-    }
-    return closing_ ? &StreamOptions::close_timeout : &StreamOptions::write_timeout;
-}
-
 void Stream::Engine::fail(std::error_code error) noexcept {
     if (!error_ && transport_) {
         error_ = error;
@@ -553,20 +469,6 @@ std::unique_ptr<Transport> Stream::Engine::detach() noexcept {
     }
     const Handlers dropped = std::exchange(handlers, {});
     return transport;
-}
-
-std::size_t Stream::Engine::input_room() const noexcept {
-    const std::size_t limit = std::max({options_.read_high, options_.read_low, std::size_t{1}});
-    return limit - std::min(limit, input_.size());
-}
-
-bool Stream::Engine::reading() const noexcept {
-    return transport_ && established_ && !connect_due_ && !input_ended_ && !error_ &&
-           (closing_ || (!reading_paused_ && !throttled_ && input_room() > 0));
-}
-
-bool Stream::Engine::sending() const noexcept {
-    return transport_ && established_ && !end_sent_ && !error_ && !writing_paused_;
 }
 
 } // namespace evloom::net

@@ -4,6 +4,8 @@
 #include <evloom/phase.hpp>
 #include <evloom/timer.hpp>
 
+#include <algorithm>
+
 namespace evloom::net {
 
 /// What is behind a Stream.
@@ -12,6 +14,8 @@ namespace evloom::net {
 /// events only note what they want and schedule it. It runs after the iteration's other callbacks,
 /// which gathers their writes, and it can be run again at any time, which is how the stream carries
 /// on after an exception.
+///
+/// stream_engine.cpp moves the data, and stream_waits.cpp has the interest and the timeouts.
 class __attribute__((visibility("hidden"))) Stream::Engine final : Transport::Client,
                                                                    Buffer::Observer {
 public:
@@ -59,6 +63,8 @@ public:
 private:
     /// Keeps the engine alive through a call that may destroy the Stream.
     class Hold;
+
+    static constexpr Duration linger_silence = std::chrono::seconds{2};
 
     ~Engine() = default;
 
@@ -152,5 +158,36 @@ private:
     /// While lingering: what was in flight when the close timeout last started.
     std::size_t in_flight_ = 0;
 };
+
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the count
+class Stream::Engine::Hold {
+public:
+    explicit Hold(Engine& engine) noexcept : engine_{engine} { ++engine.holds_; }
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() {
+        if (--engine_.holds_ == 0) {
+            delete &engine_;
+        }
+    }
+
+private:
+    Engine& engine_;
+};
+// NOLINTEND(clang-analyzer-cplusplus.NewDelete)
+
+inline std::size_t Stream::Engine::input_room() const noexcept {
+    const std::size_t limit = std::max({options_.read_high, options_.read_low, std::size_t{1}});
+    return limit - std::min(limit, input_.size());
+}
+
+inline bool Stream::Engine::reading() const noexcept {
+    return transport_ && established_ && !connect_due_ && !input_ended_ && !error_ &&
+           (closing_ || (!reading_paused_ && !throttled_ && input_room() > 0));
+}
+
+inline bool Stream::Engine::sending() const noexcept {
+    return transport_ && established_ && !end_sent_ && !error_ && !writing_paused_;
+}
 
 } // namespace evloom::net
