@@ -2,6 +2,7 @@
 
 #include "compat/libevent/bufferevent/bufferevent.hpp"
 #include "compat/libevent/common/log.hpp"
+#include "net/system.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -27,16 +28,14 @@ Descriptor bound_socket(const char* address, std::uint16_t port, int family, boo
         errno = EADDRNOTAVAIL;
         return {};
     }
-    Descriptor socket{::socket(found->ai_family, SOCK_STREAM, 0)};
+    Descriptor socket = net::open_socket(found->ai_family, SOCK_STREAM, {});
     const int fd = socket.get();
     const auto switch_on = [fd](int level, int option) {
-        const int on = 1;
-        return ::setsockopt(fd, level, option, &on, sizeof on) == 0;
+        return net::set_option(fd, level, option, 1);
     };
     // Accepted sockets inherit these. Nagle's algorithm would hold back the second of two replies.
-    const bool bound = fd >= 0 && evutil_make_socket_nonblocking(fd) == 0 &&
-                       evutil_make_socket_closeonexec(fd) == 0 &&
-                       switch_on(SOL_SOCKET, SO_KEEPALIVE) && switch_on(IPPROTO_TCP, TCP_NODELAY) &&
+    const bool bound = fd >= 0 && switch_on(SOL_SOCKET, SO_KEEPALIVE) &&
+                       switch_on(IPPROTO_TCP, TCP_NODELAY) &&
                        (!for_listening || switch_on(SOL_SOCKET, SO_REUSEADDR)) &&
                        ::bind(fd, found->ai_addr, found->ai_addrlen) == 0 &&
                        (!for_listening || ::listen(fd, SOMAXCONN) == 0);

@@ -1,6 +1,7 @@
 // The evutil calls for sockets.
 
 #include "compat/libevent/common/log.hpp"
+#include "net/system.hpp"
 
 #include <cerrno>
 #include <cstring>
@@ -22,8 +23,7 @@ int add_descriptor_flag(int fd, int get, int set, int flag) {
 }
 
 int switch_on(int fd, int level, int option) {
-    const int on = 1;
-    return ::setsockopt(fd, level, option, &on, sizeof on);
+    return evloom::net::set_option(fd, level, option, 1) ? 0 : -1;
 }
 
 } // namespace
