@@ -7,6 +7,8 @@ namespace {
 
 /// Reading more than this of a body that nobody wants costs more than a new connection.
 constexpr std::uint64_t discard_limit = 1024 * 1024;
+/// What every reply starts with.
+constexpr std::string_view common_start = "HTTP/1.";
 
 Writer::Survey survey_reply(const ReplyHead& head) noexcept {
     Writer::Survey survey = Writer::survey(head.fields);
@@ -123,7 +125,18 @@ void ServerMachine::fail(Error error) noexcept {
 
 void ServerMachine::send_continue() {
     if (std::exchange(continue_due_, false)) {
-        writer_.output().append("HTTP/1.1 100 Continue\r\n\r\n");
+        constexpr std::string_view interim = "HTTP/1.1 100 Continue\r\n\r\n";
+        writer_.output().append(interim.substr(std::exchange(probes_, 0)));
+    }
+}
+
+bool ServerMachine::can_probe() const noexcept {
+    return reply_due() && probes_ < common_start.size();
+}
+
+void ServerMachine::probe() {
+    if (can_probe()) {
+        writer_.output().append(common_start.substr(probes_++, 1));
     }
 }
 
@@ -232,7 +245,8 @@ void ServerMachine::write_head(const ReplyHead& head, const Writer::Survey& surv
     const VersionText version{head.version};
     std::array<char, 3> status{};
     std::to_chars(status.data(), status.data() + status.size(), head.status);
-    const std::array line{version.view(), std::string_view{status.data(), status.size()},
+    const std::array line{version.view().substr(std::exchange(probes_, 0)),
+                          std::string_view{status.data(), status.size()},
                           head.reason.empty() ? reason_phrase(head.status) : head.reason};
     writer_.begin(line, head.fields, survey, plan, body);
 }

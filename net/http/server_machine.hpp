@@ -72,6 +72,10 @@ public:
     void send_continue();
     /// Sends a 1xx reply other than 101, ahead of the final one. An HTTP/1.0 client gets nothing.
     Error send_interim(const ReplyHead& head);
+    /// Sends one byte of the coming status line in advance, which fails the connection if the
+    /// client has left. It can be done a few times while a reply is due.
+    void probe();
+    bool can_probe() const noexcept;
 
     /// A whole reply. `head.length` is ignored, except that a reply to HEAD with an empty body
     /// announces it. 101, and 2xx to CONNECT, lead to `upgrade` once the request has been read.
@@ -112,6 +116,8 @@ private:
     Error error_ = Error::none;
     Phase phase_ = Phase::head;
     Reply reply_ = Reply::none;
+    /// How much of the next status line has been sent.
+    std::uint8_t probes_ = 0;
     // Of the present request, whose head the owner may have taken.
     bool old_client_ = false;
     bool is_head_ = false;

@@ -7,6 +7,8 @@ namespace {
 constexpr std::size_t body_backlog = 256 * 1024;
 /// At shutdown, the first request of a new connection may be on its way.
 constexpr std::chrono::seconds first_request_grace{1};
+/// Between the bytes that find out whether a client that has ended its data still listens.
+constexpr std::chrono::seconds probe_interval{1};
 
 } // namespace
 
@@ -37,7 +39,9 @@ Session::Session(std::shared_ptr<Engine> engine, Stream stream, const Address& p
         }
     });
     stream_.on_close([this](std::error_code error) {
-        end(error ? error : Error::client_left);
+        const bool left =
+            !error || error == std::errc::broken_pipe || error == std::errc::connection_reset;
+        end(left ? Error::client_left : error);
         pump();
     });
     stream_.resume_reading();
@@ -333,8 +337,12 @@ Session::Awaited Session::what_is_awaited() const noexcept {
         return Awaited::nothing;
     }
     if (!starved_) {
-        const bool in_doubt = open() && machine_.reader().input_ended() && stream_.output().empty();
-        return in_doubt ? Awaited::reply : Awaited::nothing;
+        if (!open() || !machine_.reader().input_ended() || !stream_.output().empty()) {
+            return Awaited::nothing;
+        }
+        const Duration patience = engine_->options.half_close_timeout.value();
+        const bool hasty = patience > Duration::zero() && patience <= probe_interval;
+        return machine_.can_probe() && !hasty ? Awaited::probe : Awaited::reply;
     }
     if (machine_.idle()) {
         return Awaited::request;
@@ -359,6 +367,8 @@ Delay Session::timeout_for(Awaited awaited) const {
         return engine_->options.head_timeout;
     case Awaited::body:
         return engine_->options.body_timeout;
+    case Awaited::probe:
+        return probe_interval;
     case Awaited::reply:
         return engine_->options.half_close_timeout;
     case Awaited::nothing:
@@ -373,14 +383,16 @@ void Session::on_timer() {
     if (pumping_ || chores_.pending() || phase_ != Phase::serving) {
         return;
     }
+    schedule();
     if (awaited == Awaited::request) {
         close_stream();
+    } else if (awaited == Awaited::probe) {
+        machine_.probe();
     } else if (awaited == Awaited::reply) {
         cut(Error::client_left);
     } else {
         refuse(Error::request_timeout);
     }
-    schedule();
 }
 
 } // namespace evloom::net::http::serving

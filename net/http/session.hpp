@@ -48,7 +48,7 @@ public:
 
 private:
     /// What the timer stands for.
-    enum class Awaited : std::uint8_t { nothing, request, head, body, reply };
+    enum class Awaited : std::uint8_t { nothing, request, head, body, probe, reply };
     enum class Phase : std::uint8_t { serving, closing, over, dropped };
 
     void pump();

@@ -98,6 +98,8 @@ void Session::inform(int status, const Headers& headers) {
     head.status = status;
     head.fields = headers.fields();
     check(machine_.send_interim(head));
+    progressed_ = true;
+    schedule();
 }
 
 Stream Session::upgrade(std::string_view protocol, const StreamOptions& options) {

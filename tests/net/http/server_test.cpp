@@ -148,7 +148,8 @@ TEST_F(HttpServer, ClosesAHeldExchangeOnceWhenItsClientLeaves) {
     held.on_drain([captured, cycle = held] {});
     const TaskHandle<Result<>> waiter = spawn(*loop, held.wait_closed());
     spin();
-    pass(3s);
+    pass(1s);
+    pass(1s);
     held.reply("to nobody");
     EXPECT_FALSE(held.write("to nobody"));
     EXPECT_EQ(waiter.result().error(), Error::client_left);
@@ -162,6 +163,33 @@ TEST_F(HttpServer, ClosesAHeldExchangeOnceWhenItsClientLeaves) {
     pass(1h);
     EXPECT_EQ(closes, (Errors{success, Error::client_left, Error::truncated}));
     EXPECT_EQ(server->connections(), 0U);
+}
+
+TEST_F(HttpServer, KeepsASlowReplyForAClientThatHasOnlyEndedItsData) {
+    const auto wait = [&](int seconds) {
+        for (spin(); seconds > 0; --seconds) {
+            pass(1s);
+        }
+    };
+    const std::string expected = "102 Processing||" + in_chunks + "1|a|0||" + hello + "$";
+    for (const int delay : {3, 50}) {
+        Peer& peer = client(ask("GET /hold") + ask("GET /"));
+        peer->shutdown();
+        wait(delay);
+        held.inform(102);
+        wait(delay);
+        held.write("a");
+        wait(delay);
+        held.end();
+        EXPECT_EQ(heard(peer), expected);
+    }
+    Peer& peer = client(ask("POST /stream", "Expect: 100-continue\r\nContent-Length: 1\r\n"));
+    peer->shutdown();
+    wait(3);
+    held.begin_reply();
+    wait(61);
+    EXPECT_EQ(heard(peer), "100 Continue||" + in_chunks + '$');
+    EXPECT_EQ(closes, (Errors{success, success, Error::client_left}));
 }
 
 TEST_F(HttpServer, TimesOutIdlersAndTricklersButNotHandlers) {

@@ -27,9 +27,10 @@ struct ServerOptions {
     Delay body_timeout = std::chrono::seconds{60};
     /// For a reply of which the client takes nothing.
     Delay write_timeout = std::chrono::seconds{60};
-    /// A client that has left looks like one that has only ended its data and still listens. It
-    /// counts as gone once it has been sent nothing for this long.
-    Delay half_close_timeout = std::chrono::seconds{2};
+    /// A client that has left looks like one that has only ended its data and still listens, until
+    /// a write fails. So the first seven bytes of a reply that is slow to begin go ahead, a second
+    /// apart. The client also counts as gone once it has been sent nothing for this long.
+    Delay half_close_timeout = std::chrono::seconds{60};
     /// For a body whose reply has no Content-Type. Empty for none.
     std::string content_type = "text/plain; charset=utf-8";
 };
