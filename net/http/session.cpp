@@ -21,7 +21,9 @@ Session::Session(std::shared_ptr<Engine> engine, Stream stream, const Address& p
                   const std::shared_ptr<Session> hold = shared_from_this();
                   has(events, Events::cleanup) ? drop() : pump();
               }} {
-    stream_.set_options({.write_timeout = engine_->options.write_timeout});
+    // write() limits the output, since the stream would take a large chunk's end for more of it.
+    stream_.set_options(
+        {.output_limit = Buffer::npos, .write_timeout = engine_->options.write_timeout});
     stream_.on_connect({});
     stream_.on_timeout({});
     stream_.on_data([this](Buffer&) {

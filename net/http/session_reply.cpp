@@ -76,6 +76,11 @@ void Session::begin_reply(int status, std::uint64_t length) {
 
 template <typename Bytes>
 bool Session::write(Bytes& bytes) {
+    if (!bytes.empty() && stream_.output().size_in_memory() >= StreamOptions{}.output_limit) {
+        cut(net::Error::output_overflow);
+        abort();
+        return false;
+    }
     if (awaited_ == Awaited::reply) {
         progressed_ = true;
         schedule();

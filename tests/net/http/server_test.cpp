@@ -271,6 +271,35 @@ TEST_F(HttpServer, StreamsAReplyNoFasterThanItIsRead) {
     EXPECT_EQ(heard(other), in_chunks + "2|ab|0|T: u||");
 }
 
+TEST_F(HttpServer, TakesOneWriteOfAnySizeButBoundsAHandlerThatIgnoresCongestion) {
+    const std::string piece(mib, 'a');
+    const auto write_huge = [&] {
+        Buffer huge;
+        for (int i = 0; i < 65; ++i) {
+            huge.append_borrowed(piece, [] {});
+        }
+        held.write(huge);
+    };
+    Peer& peer = client(ask("GET /hold"));
+    std::size_t received = 0;
+    peer->on_data([&](Buffer& input) {
+        received += input.size();
+        input.clear();
+    });
+    write_huge();
+    held.end();
+    for (int round = 0; round < 100 && received < 65 * mib; ++round) {
+        spin();
+    }
+    EXPECT_GT(received, 65 * mib);
+
+    say(peer, ask("GET /hold"));
+    write_huge();
+    write_huge();
+    spin();
+    EXPECT_EQ(closes, (Errors{success, net::Error::output_overflow}));
+}
+
 TEST_F(HttpServer, TakesABodyNoFasterThanItIsUsed) {
     const std::string content = pattern(4 * mib);
     Peer& peer = client(ask("POST /stream", "Content-Length: 4194304\r\n") + content);

@@ -114,6 +114,7 @@ public:
     /// Returns whether more is welcome: false if the connection is congested, so wait for on_drain;
     /// and false, with the bytes dropped, once the reply has ended or the exchange is closed.
     /// Without begin_reply() the status is 200. Exceeding the length throws std::system_error.
+    /// Adding to 64 MiB of unsent bytes closes it with net::Error::output_overflow.
     bool write(std::string_view bytes) const;
     bool write(Buffer& bytes) const;
     /// All that was written has been sent.
