@@ -74,6 +74,11 @@ Step ServerMachine::next_body(Buffer& body) {
     return step;
 }
 
+bool ServerMachine::refusing_rest() const noexcept {
+    return reply_ == Reply::ended && !reader_.complete() && !upgrading_ &&
+           (!keep_alive() || reader_.remaining() > discard_limit);
+}
+
 Step ServerMachine::discard_body() {
     Buffer discarded;
     while (!reader_.complete()) {

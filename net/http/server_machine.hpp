@@ -61,6 +61,8 @@ public:
     /// `head` or `error` has been reported, and no reply has begun.
     bool reply_due() const noexcept { return reply_ == Reply::due; }
     bool replying() const noexcept { return reply_ == Reply::begun; }
+    /// The reply has ended before the request, and next() will close rather than read all the rest.
+    bool refusing_rest() const noexcept;
     /// Whether the present reply's body is dropped: that to HEAD, and that of 1xx, 204 and 304.
     bool mute() const noexcept { return mute_; }
     /// Whether another request may follow this one, as far as is known.

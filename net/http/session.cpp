@@ -193,9 +193,11 @@ void Session::deliver_data() {
 
 bool Session::may_read() const noexcept {
     if (!open()) {
-        // Each file that is queued holds a descriptor.
+        // Each file that is queued holds a descriptor. A client may not read an early reply until
+        // it is rid of its request.
         const Buffer& output = stream_.output();
-        return !stream_.congested() && output.size() == output.size_in_memory();
+        return (!stream_.congested() && output.size() == output.size_in_memory()) ||
+               machine_.refusing_rest();
     }
     const Record::Progress& now = record_->now;
     return route_ != nullptr || (now.body_wanted && !now.body_complete && !now.paused &&

@@ -136,6 +136,27 @@ TEST_F(HttpServer, NeverTakesAnUnreadBodyForARequest) {
     EXPECT_FALSE(held);
 }
 
+TEST_F(HttpServer, GetsALargeEarlyReplyToAClientThatSendsBeforeItReads) {
+    const std::string content = pattern(2 * mib);
+    for (const bool whole : {true, false}) {
+        Peer& peer = client();
+        peer->pause_reading();
+        say(peer, ask("POST /stream", "Content-Length: 4194304\r\n") + pattern(4 * mib));
+        if (whole) {
+            held.reply(content);
+        } else {
+            held.begin_reply(200, content.size());
+            held.write(content);
+            held.end();
+        }
+        spin();
+        spin();
+        EXPECT_EQ(peer->output().size(), 0U) << whole;
+        peer->resume_reading();
+        EXPECT_TRUE(heard(peer).ends_with(brief(content) + '$')) << whole;
+    }
+}
+
 TEST_F(HttpServer, ClosesAHeldExchangeOnceWhenItsClientLeaves) {
     client(ask("GET /hold"))->shutdown();
     spin();
