@@ -40,6 +40,8 @@ Cause cause_of(Error error) noexcept {
         return {431, "The header fields are larger than the limit"};
     case Error::body_too_large:
         return {413, "The body is larger than the limit"};
+    case Error::chunk_extensions_too_large:
+        return {413, "The extensions of the chunks are far larger than their data"};
     case Error::unknown_expectation:
         return {417, "The only expectation supported is 100-continue"};
     case Error::request_timeout:

@@ -7,13 +7,18 @@ namespace {
 
 /// For the size of a chunk with its extensions and its line end.
 constexpr std::size_t chunk_line_limit = 4096;
+/// What a chunk's line has beyond this counts as extension.
+constexpr std::size_t plain_chunk_line = 8;
+/// By how much the extensions may outweigh the data. A chunk keeps the block that it arrived in, so
+/// they would let a small body tie up any amount of memory.
+constexpr std::uint64_t extension_allowance = 256 * 1024;
 
 } // namespace
 
 void Reader::start(HeadParser::Kind kind) noexcept {
     parser_.start(kind);
     state_ = State::head;
-    received_ = remaining_ = 0;
+    received_ = remaining_ = extensions_ = 0;
 }
 
 void Reader::skip_body() noexcept {
@@ -117,6 +122,10 @@ Error Reader::take_chunk_line(std::string_view line) {
     if (state_ == State::chunk_end) {
         state_ = State::chunk_size;
         return line.empty() ? Error::none : Error::bad_chunk;
+    }
+    extensions_ += line.size() - std::min(line.size(), plain_chunk_line);
+    if (extensions_ > received_ + extension_allowance) {
+        return Error::chunk_extensions_too_large;
     }
     if (line.empty() || is_blank(line.front()) || !fits_in_line(line) ||
         !parse_number(without_blanks(take_until(line, ';')), remaining_, 16)) {

@@ -67,6 +67,7 @@ private:
     HeadParser parser_;
     std::uint64_t received_ = 0;
     std::uint64_t remaining_ = 0;
+    std::uint64_t extensions_ = 0;
     Error error_ = Error::none;
     State state_ = State::head;
     Framing framing_ = Framing::none;

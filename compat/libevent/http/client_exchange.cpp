@@ -15,6 +15,7 @@ evhttp_request_error request_error_for(net::http::Error error) noexcept {
         return EVREQ_HTTP_EOF;
     // libevent does not tell these two apart.
     case net::http::Error::body_too_large:
+    case net::http::Error::chunk_extensions_too_large:
     case net::http::Error::bad_chunk:
         return EVREQ_HTTP_DATA_TOO_LONG;
     default:

@@ -88,6 +88,21 @@ TEST_F(HttpServer, RefusesWithAStatusAndItsCause) {
     EXPECT_FALSE(held);
 }
 
+TEST_F(HttpServer, LimitsChunkExtensionsByTheDataThatTheyComeWith) {
+    const auto send = [&](const std::string& chunk) {
+        std::string request = ask("PUT /hold", "Transfer-Encoding: chunked\r\n");
+        while (request.size() < mib) {
+            request += chunk;
+        }
+        held = {};
+        return answer(request + "0\r\n\r\n");
+    };
+    const std::string extension = ';' + std::string(4000, 'x') + "\r\n";
+    EXPECT_TRUE(send('1' + extension + "a\r\n").starts_with("413 ") && !held);
+    EXPECT_TRUE(send("1000" + extension + std::string(4096, 'a') + "\r\n").empty() && held);
+    EXPECT_TRUE(send("00000001\r\na\r\n").empty() && held);
+}
+
 TEST_F(HttpServer, RepliesInOrderAndKeepsARequestForItsCopies) {
     Peer& peer = client(ask("PUT /hold?a=1+%32&b&a=3&c=%", "Transfer-Encoding: chunked\r\n") +
                         "2\r\nab\r\n0\r\nT: u\r\n\r\n" + ask("GET /") + ask("HEAD /"));

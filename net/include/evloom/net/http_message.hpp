@@ -43,6 +43,8 @@ enum class Error {
     start_line_too_long,
     head_too_large,
     body_too_large,
+    /// They exceed the data of the chunks by more than 256 KiB.
+    chunk_extensions_too_large,
     /// A request expects something other than 100-continue.
     unknown_expectation,
     /// A request took too long to arrive. It compares equal to std::errc::timed_out.
