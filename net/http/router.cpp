@@ -124,7 +124,8 @@ bool Router::visit(const Node& node, std::span<const std::string_view> segments,
         visit(*literal->second, segments.subspan(1), visitor)) {
         return true;
     }
-    if (node.parameter && !segments.front().empty() &&
+    // See Parameter::value_in() for the slash.
+    if (node.parameter && !segments.front().empty() && !segments.front().starts_with('/') &&
         visit(*node.parameter, segments.subspan(1), visitor)) {
         return true;
     }

@@ -47,6 +47,7 @@ TEST_F(HttpServer, RoutesByMethodAndDecodedPath) {
              {"GET HTTP://other:1/f/one/two", "/f/one/two=other:1"},
              {"GET http://other?a", "hello"},
              {"HEAD /u/7", ""},
+             {"GET /u/%2Fetc%2Fpasswd", "404 Not Found\nNothing is served at this path.\n"},
              {"GET /u/", "404 Not Found\nNothing is served at this path.\n"},
              {"GET /f", "404 Not Found\nNothing is served at this path.\n"},
          }) {

@@ -53,8 +53,8 @@ public:
     std::string_view target() const noexcept;
     /// Decoded, such as "/a b". It has no NUL, and no segment "." or "..".
     std::string_view path() const noexcept;
-    /// What the route's `{name}` or `{name...}` matched, decoded. Throws std::invalid_argument if
-    /// the route has no such name.
+    /// What the route's `{name}` or `{name...}` matched, decoded. It never starts with a slash.
+    /// Throws std::invalid_argument if the route has no such name.
     std::string_view parameter(std::string_view name) const;
     /// What follows the '?', as it was sent.
     std::string_view query() const noexcept;
