@@ -1,5 +1,6 @@
 // The half of Session that writes.
 
+#include "core/ascii.hpp"
 #include "net/http/session.hpp"
 
 #include <array>
@@ -22,6 +23,10 @@ wire::ReplyHead Session::head_for(int status, bool has_body) {
     }
     // These may have been copied from another message, and would contradict this one.
     headers.remove("Transfer-Encoding");
+    if (equal_ignoring_case(headers.get("Connection").value_or(""), "keep-alive") &&
+        !headers.has_token("Connection", "close")) {
+        headers.remove("Connection");
+    }
     if (status < 200 || status == 204) {
         headers.remove("Content-Length");
     }

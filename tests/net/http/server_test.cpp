@@ -396,6 +396,14 @@ TEST_F(HttpServer, HandsOverTheStreamWithWhatFollowedTheRequest) {
     EXPECT_EQ(closes, (Errors{success, success}));
 }
 
+TEST_F(HttpServer, AnnouncesACloseThoughTheHandlerSaysKeepAlive) {
+    Peer& peer = client(ask("GET /hold"));
+    held.reply_headers().add("connection", "Keep-Alive");
+    server->shutdown();
+    held.reply(204);
+    EXPECT_EQ(heard(peer), "204 No Content|Connection: close||$");
+}
+
 TEST_F(HttpServer, ShutsDownGracefullyWithinItsDeadline) {
     const Address address = server->listen({"127.0.0.1", 0});
     Peer& idle = client(ask("GET /"));
