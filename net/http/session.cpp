@@ -236,7 +236,8 @@ void Session::open_exchange() {
     wire::Head& head = machine_.head();
     record.take_request(head);
     served_ = progressed_ = true;
-    if (stopping_) {
+    // What follows CONNECT may be meant for the tunnel, and come from somebody else.
+    if (stopping_ || std::string_view{record.method} == "CONNECT") {
         machine_.stop();
     }
     if (!head.has_host && (head.version >= 11 || record.headers.contains("Host"))) {

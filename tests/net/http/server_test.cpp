@@ -396,6 +396,11 @@ TEST_F(HttpServer, HandsOverTheStreamWithWhatFollowedTheRequest) {
     EXPECT_EQ(closes, (Errors{success, success}));
 }
 
+TEST_F(HttpServer, NeverTakesTheBytesOfARefusedTunnelForARequest) {
+    const std::string reply = answer(ask("CONNECT a:1") + ask("GET /hold"));
+    EXPECT_TRUE(reply.starts_with("404 ") && reply.ends_with('$') && !held) << reply;
+}
+
 TEST_F(HttpServer, AnnouncesACloseThoughTheHandlerSaysKeepAlive) {
     Peer& peer = client(ask("GET /hold"));
     held.reply_headers().add("connection", "Keep-Alive");
