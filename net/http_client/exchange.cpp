@@ -64,6 +64,13 @@ std::error_code Exchange::prepare() {
     }
     origin_ = pool_->origin_of(*url, request_.via);
     target_ = std::move(url->target);
+    if (request_.method == "CONNECT") {
+        const bool has_port = url->port != (url->secure ? 443 : 80);
+        target_ = origin_->authority + (has_port ? "" : ':' + std::to_string(url->port));
+        if (!request_.headers.contains("Host")) {
+            request_.headers.add("Host", target_);
+        }
+    }
 
     if (!request_.body.empty()) {
         auto owner = std::make_unique<const std::string>(std::move(request_.body));

@@ -314,5 +314,20 @@ TEST_F(HttpClient, HandsAnUpgradedConnectionOver) {
     EXPECT_EQ(hear(0, "hi"), "hi");
 }
 
+TEST_F(HttpClient, AsksForATunnelByHostAndPort) {
+    for (const auto& [typed, target] :
+         {std::pair{"http://a.test/", "a.test:80"}, {"http://[::1]:81", "[::1]:81"}}) {
+        const std::size_t number = peers.size();
+        ClientRequest request{"connect", typed};
+        request.via = listener->local_address();
+        Asked& asked = ask(request);
+        EXPECT_EQ(hear(number), std::string{"CONNECT "} + target +
+                                    " HTTP/1.1\r\nUser-Agent: evloom\r\nHost: " + target +
+                                    "\r\n\r\n");
+        peer(number)->write("HTTP/1.1 200 OK\r\n\r\n");
+        EXPECT_TRUE(await(asked).reply.upgraded);
+    }
+}
+
 } // namespace
 } // namespace evloom::net::http

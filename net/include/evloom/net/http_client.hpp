@@ -86,7 +86,8 @@ struct ClientReply : ReplyHead {
     /// What on_data has not taken; so without that handler, all of it.
     std::string body;
     Headers trailers;
-    /// After status 101, the connection, with any first bytes of the new protocol in its input.
+    /// After status 101, or 2xx to CONNECT: the connection, with any first bytes of the new
+    /// protocol in its input.
     Stream upgraded;
 };
 
