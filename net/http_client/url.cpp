@@ -197,15 +197,14 @@ Result<Url> Url::parse(std::string_view text) {
         return error;
     }
     url.target = encoded_target(text.substr(authority.size()));
+    if (url.target.find("/.") != nowhere) {
+        url.target = without_dot_segments(url.target);
+    }
     return url;
 }
 
 Result<Url> Url::resolve(std::string_view reference) const {
-    Result<Url> url = parse(absolute(*this, trimmed(reference)));
-    if (url) {
-        url->target = without_dot_segments(url->target);
-    }
-    return url;
+    return parse(absolute(*this, trimmed(reference)));
 }
 
 std::string Url::authority() const {

@@ -21,6 +21,7 @@ TEST(Url, IsReadAsPeopleTypeIt) {
         {"http://a.test/b@c:d", "http://a.test/b@c:d"},
         {"http://127.0.0.1:65535/a b/\xc3\xa9?\"\\", "http://127.0.0.1:65535/a%20b/%C3%A9?%22%5C"},
         {"http://a/100%?%2f%2", "http://a/100%25?%2f%252"},
+        {"http://a/b/./c/../d?/../e", "http://a/b/d?/../e"},
         {"http://[::FFFF:1]", "http://[::ffff:1]/"},
         {"https://[::1]:80/a[]", "https://[::1]:80/a[]"},
         {"http://[fe80::1%25Eth0]/", "http://[fe80::1%25Eth0]/"},

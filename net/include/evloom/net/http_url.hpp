@@ -51,7 +51,8 @@ struct EVLOOM_API Url {
     std::string target = "/";
 
     /// White space around the text is ignored, and so are the case of scheme and host, and a
-    /// fragment. What may not stand in a path or query, such as a space, is percent-encoded.
+    /// fragment. What may not stand in a path or query, such as a space, is percent-encoded. The
+    /// segments "." and ".." are resolved.
     static Result<Url> parse(std::string_view text);
     /// Where a reference leads from here, as in a Location field. It may be relative.
     Result<Url> resolve(std::string_view reference) const;
