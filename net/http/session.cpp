@@ -22,8 +22,9 @@ Session::Session(std::shared_ptr<Engine> engine, Stream stream, const Address& p
                   has(events, Events::cleanup) ? drop() : pump();
               }} {
     // write() limits the output, since the stream would take a large chunk's end for more of it.
-    stream_.set_options(
-        {.output_limit = Buffer::npos, .write_timeout = engine_->options.write_timeout});
+    stream_.set_options({.output_limit = Buffer::npos,
+                         .write_timeout = engine_->options.write_timeout,
+                         .close_timeout = engine_->options.write_timeout});
     stream_.on_connect({});
     stream_.on_timeout({});
     stream_.on_data([this](Buffer&) {

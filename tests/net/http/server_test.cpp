@@ -337,6 +337,20 @@ TEST_F(HttpServer, TakesOneWriteOfAnySizeButBoundsAHandlerThatIgnoresCongestion)
     EXPECT_EQ(closes, (Errors{success, net::Error::output_overflow}));
 }
 
+TEST_F(HttpServer, GivesTheLastReplyTheWholeWriteTimeout) {
+    const std::string content(200 * kib, 'a');
+    Peer& peer = client();
+    peer->pause_reading();
+    for (int i = 0; i < 2; ++i) {
+        say(peer, ask("GET /hold", i == 0 ? "" : "Connection: close\r\n"));
+        held.reply(content);
+    }
+    spin();
+    pass(50s);
+    peer->resume_reading();
+    EXPECT_GT(heard(peer).size(), 2 * content.size());
+}
+
 TEST_F(HttpServer, TakesABodyNoFasterThanItIsUsed) {
     const std::string content = pattern(4 * mib);
     Peer& peer = client(ask("POST /stream", "Content-Length: 4194304\r\n") + content);
