@@ -36,7 +36,6 @@ public:
         /// Somebody has asked for the body.
         bool body_wanted = false;
         bool paused = false;
-        bool undelimited = false;
         bool has_handlers = false;
         /// It will close with `error`, and takes no reply any more.
         bool failed = false;

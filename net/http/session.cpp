@@ -84,9 +84,10 @@ void Session::drop() noexcept {
     if (phase_ == Phase::dropped) {
         return;
     }
-    if (undelimited()) {
+    if (undelimited_ && record_->now.stage != Record::Stage::replied) {
         cut(cancellation());
     }
+    set_undelimited(false);
     fail_exchange(cancellation());
     phase_ = Phase::dropped;
     timer_.stop();
@@ -197,8 +198,9 @@ bool Session::may_read() const noexcept {
         // Each file that is queued holds a descriptor. A client may not read an early reply until
         // it is rid of its request.
         const Buffer& output = stream_.output();
-        return (!stream_.congested() && output.size() == output.size_in_memory()) ||
-               machine_.refusing_rest();
+        const bool backed_up = stream_.congested() || output.size() != output.size_in_memory() ||
+                               (undelimited_ && !output.empty());
+        return !backed_up || machine_.refusing_rest();
     }
     const Record::Progress& now = record_->now;
     return route_ != nullptr || (now.body_wanted && !now.body_complete && !now.paused &&
@@ -327,6 +329,7 @@ void Session::close_exchange() {
 }
 
 void Session::close_stream() noexcept {
+    set_undelimited(false);
     phase_ = std::max(phase_, Phase::closing);
     // A client need not notice that its idle connection is closed, so a shutdown would wait for it.
     if (stopping_ && machine_.reader().input().empty() && !machine_.reader().begun() &&

@@ -71,6 +71,7 @@ private:
     void refuse(Error error);
     void send_page(int status, std::string_view cause, std::string_view allow = {});
     wire::ReplyHead head_for(int status, bool has_body);
+    void set_undelimited(bool undelimited) noexcept;
     void check(Error error);
 
     Awaited what_is_awaited() const noexcept;
@@ -78,10 +79,6 @@ private:
     Delay timeout_for(Awaited awaited) const;
     void on_timer();
 
-    /// A reply is under way that only the end of the connection delimits.
-    bool undelimited() const noexcept {
-        return open() && record_->now.stage == Record::Stage::replying && record_->now.undelimited;
-    }
     bool open() const noexcept { return record_->session != nullptr; }
 
     std::shared_ptr<Engine> engine_;
@@ -101,6 +98,8 @@ private:
     bool pumping_ = false;
     bool served_ = false;
     bool stopping_ = false;
+    /// A reply that only the end of the connection delimits has yet to be sent whole.
+    bool undelimited_ = false;
     Timer timer_;
     /// Fed to run pump(). It also tells of the loop's end.
     Cleanup chores_;

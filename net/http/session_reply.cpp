@@ -71,7 +71,8 @@ void Session::begin_reply(int status, std::uint64_t length) {
     head.length = length;
     check(machine_.begin_reply(head));
     record.now.stage = Record::Stage::replying;
-    record.now.undelimited = record.version < 11 && length == Exchange::unknown_length;
+    set_undelimited(record.version < 11 && length == Exchange::unknown_length && !machine_.mute() &&
+                    !record.reply_headers.contains("Content-Length"));
     progressed_ = true;
     schedule();
     if (machine_.mute()) {
@@ -136,12 +137,17 @@ Stream Session::upgrade(std::string_view protocol, const StreamOptions& options)
     return upgraded;
 }
 
+// An orderly close would pass for the end of the body, so meanwhile any close is a reset.
+void Session::set_undelimited(bool undelimited) noexcept {
+    if (std::exchange(undelimited_, undelimited) != undelimited && transport() != nullptr) {
+        const linger reset{.l_onoff = undelimited ? 1 : 0, .l_linger = 0};
+        ::setsockopt(transport()->fd(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    }
+}
+
 void Session::cut(std::error_code cause) noexcept {
     fail_exchange(cause);
-    if (undelimited() && transport() != nullptr) {
-        // An orderly close would pass for the end of the body, so reset the connection.
-        const linger reset{.l_onoff = 1, .l_linger = 0};
-        ::setsockopt(transport()->fd(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    if (undelimited_) {
         stream_.abort();
         end(cause);
     } else {

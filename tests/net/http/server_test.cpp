@@ -2,6 +2,7 @@
 #include "tests/support/temp_folder.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 namespace evloom::net::http {
 namespace {
@@ -349,6 +350,26 @@ TEST_F(HttpServer, GivesTheLastReplyTheWholeWriteTimeout) {
     pass(50s);
     peer->resume_reading();
     EXPECT_GT(heard(peer).size(), 2 * content.size());
+}
+
+TEST_F(HttpServer, NeverLetsAReplyThatTimedOutPassForWholeInHttp10) {
+    const Descriptor socket = test::connect_to_loopback(server->listen({"127.0.0.1", 0}).port());
+    const std::string_view request = "GET /hold HTTP/1.0\r\n\r\n";
+    ASSERT_GT(::write(socket.get(), request.data(), request.size()), 0);
+    while (!held) {
+        loop->run_once();
+    }
+    std::string bytes(32 * mib, 'a');
+    held.write(bytes);
+    held.end();
+    while (server->connections() > 0) {
+        pass(61s);
+    }
+    ssize_t count = 1;
+    while (count > 0) {
+        count = ::read(socket.get(), bytes.data(), bytes.size());
+    }
+    EXPECT_TRUE(count < 0 && errno == ECONNRESET) << count;
 }
 
 TEST_F(HttpServer, TakesABodyNoFasterThanItIsUsed) {
