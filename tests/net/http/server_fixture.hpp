@@ -8,6 +8,8 @@
 
 #include <list>
 
+#include <unistd.h>
+
 namespace evloom::net::http {
 
 /// A request without a body.
@@ -62,6 +64,16 @@ protected:
         Peer& peer = peers.emplace_back(*loop, std::move(far));
         say(peer, bytes);
         return peer;
+    }
+
+    /// Sends a request for /hold over a blocking socket, and waits for the handler.
+    Descriptor hold_over_tcp(std::string_view request) {
+        Descriptor socket = test::connect_to_loopback(server->listen({"127.0.0.1", 0}).port());
+        const bool sent = ::write(socket.get(), request.data(), request.size()) > 0;
+        while (sent && !held) {
+            loop->run_once();
+        }
+        return socket;
     }
 
     void say(Peer& peer, std::string_view bytes) {

@@ -230,6 +230,14 @@ TEST_F(HttpServer, KeepsASlowReplyForAClientThatHasOnlyEndedItsData) {
     EXPECT_EQ(closes, (Errors{success, success, Error::client_left}));
 }
 
+TEST_F(HttpServer, SoonFindsOutThatATcpClientHasLeft) {
+    hold_over_tcp(ask("GET /hold"));
+    for (int second = 0; second < 30 && closes.empty(); ++second) {
+        pass(1s);
+    }
+    EXPECT_EQ(closes, Errors{Error::client_left});
+}
+
 TEST_F(HttpServer, TimesOutIdlersAndTricklersButNotHandlers) {
     Peer& idle = client(ask("GET /"));
     Peer& head = client("GET / HTTP/1.1\r\n");
@@ -353,12 +361,7 @@ TEST_F(HttpServer, GivesTheLastReplyTheWholeWriteTimeout) {
 }
 
 TEST_F(HttpServer, NeverLetsAReplyThatTimedOutPassForWholeInHttp10) {
-    const Descriptor socket = test::connect_to_loopback(server->listen({"127.0.0.1", 0}).port());
-    const std::string_view request = "GET /hold HTTP/1.0\r\n\r\n";
-    ASSERT_GT(::write(socket.get(), request.data(), request.size()), 0);
-    while (!held) {
-        loop->run_once();
-    }
+    const Descriptor socket = hold_over_tcp("GET /hold HTTP/1.0\r\n\r\n");
     std::string bytes(32 * mib, 'a');
     held.write(bytes);
     held.end();
