@@ -14,10 +14,13 @@ serving::Session* session_for_reply(const Record& record, int status) {
         throw std::invalid_argument{"evloom: an HTTP reply cannot have the status " +
                                     std::to_string(status)};
     }
-    if (!record.now.failed && record.now.stage != Stage::unanswered) {
+    if (record.now.stage == Stage::unanswered) {
+        return record.live();
+    }
+    if (!record.now.failed && !record.now.threw) {
         throw std::logic_error{"evloom: the HTTP request has a reply already"};
     }
-    return record.live();
+    return nullptr;
 }
 
 /// The session that takes more of the reply, which is begun if need be.

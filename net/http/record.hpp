@@ -37,6 +37,8 @@ public:
         bool body_wanted = false;
         bool paused = false;
         bool has_handlers = false;
+        /// A handler has thrown, so a second reply is ignored.
+        bool threw = false;
         /// It will close with `error`, and takes no reply any more.
         bool failed = false;
         // Calls that are owed to the handlers.

@@ -99,6 +99,7 @@ void Engine::start_task(const TaskMaker& maker, const Exchange& exchange) {
 }
 
 void Engine::report(const Exchange& exchange, std::exception_ptr exception) const {
+    Session::note_exception(exchange);
     try {
         on_error ? on_error(exchange, std::move(exception))
                  : print_exception(exchange, std::move(exception));

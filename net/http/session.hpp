@@ -38,6 +38,8 @@ public:
     Stream upgrade(std::string_view protocol, const StreamOptions& options);
     /// Closes the connection after what is queued, with the reply missing or incomplete.
     void cut(std::error_code cause) noexcept;
+    /// Readies an exchange for on_error, which cannot know how far its reply has got.
+    static void note_exception(const Exchange& exchange) noexcept;
     /// After a handler's exception: 500, or cut().
     static void give_up(const Exchange& exchange);
 

@@ -157,6 +157,15 @@ void Session::cut(std::error_code cause) noexcept {
     }
 }
 
+void Session::note_exception(const Exchange& exchange) noexcept {
+    Record& record = *exchange.record_;
+    record.now.threw = true;
+    record.reply_headers.clear();
+    if (record.now.stage == Record::Stage::replying) {
+        exchange.abort();
+    }
+}
+
 void Session::give_up(const Exchange& exchange) {
     Record& record = *exchange.record_;
     Session* const session = record.live();

@@ -292,6 +292,23 @@ TEST_F(HttpServer, TurnsAHandlersFailureInto500AndReportsIt) {
     EXPECT_EQ(heard(peers.back()), handler_failed + hello);
 }
 
+TEST_F(HttpServer, LetsOnErrorReplyHoweverFarTheHandlerGot) {
+    server->get("/{stage}", [](const Exchange& exchange) {
+        exchange.reply_headers().add("A", "b");
+        if (exchange.path() == "/begun") {
+            exchange.write("a");
+        } else if (exchange.path() == "/ended") {
+            exchange.reply(204);
+        }
+        throw std::runtime_error{"meant"};
+    });
+    server->on_error(
+        [](const Exchange& exchange, const std::exception_ptr&) { exchange.reply(503); });
+    EXPECT_EQ(answer(ask("GET /unanswered")), "503 Service Unavailable|Content-Length: 0||");
+    EXPECT_EQ(answer(ask("GET /begun")), "200 OK|A: b|Transfer-Encoding: chunked||1|a|$");
+    EXPECT_EQ(answer(ask("GET /ended")), "204 No Content|A: b||");
+}
+
 TEST_F(HttpServer, StreamsAReplyNoFasterThanItIsRead) {
     std::size_t written = 0;
     Result<> ending;

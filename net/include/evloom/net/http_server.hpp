@@ -112,8 +112,9 @@ public:
     void serve(Stream stream);
 
     /// A handler of a route or an exchange has thrown. Unless this one replies, the client then
-    /// gets 500, or the connection is cut if the reply had begun. By default a line goes to
-    /// standard error. An exception from this handler leaves run().
+    /// gets 500. The reply's fields start afresh. If a reply had begun, this one's is ignored, and
+    /// an incomplete one is cut. By default a line goes to standard error. An exception from this
+    /// handler leaves run().
     void on_error(Handler<const Exchange&, std::exception_ptr> handler) noexcept;
     /// Accepting failed; see Listener::on_error().
     void on_accept_error(Handler<std::error_code> handler) noexcept;
