@@ -57,7 +57,7 @@ std::string_view Parameter::value_in(const Target& target) const noexcept {
 
 void Router::add(std::string_view method, std::string_view pattern,
                  Handler<const Exchange&> handler, const RouteOptions& options) {
-    const std::string name = upper_case(std::string{trimmed(method)});
+    std::string name = upper_case(std::string{trimmed(method)});
     if (!wire::is_token(name)) {
         refuse_route(method, "is not a method");
     }
