@@ -18,9 +18,10 @@ inline std::error_code system_error(int error) noexcept {
 
 [[noreturn]] void throw_error(int error, const std::string& attempt);
 
-/// Repeats a system call that a signal interrupts.
+/// Repeats a system call that a signal interrupts. Not noexcept, since a thread that is cancelled
+/// leaves the call by unwinding.
 template <typename Call>
-auto uninterrupted(Call call) noexcept {
+auto uninterrupted(Call call) {
     auto result = call();
     while (result < 0 && errno == EINTR) {
         result = call();

@@ -1,4 +1,5 @@
-// Moving bytes between a Buffer and a descriptor, without SIGPIPE.
+// Moving bytes between a Buffer and a descriptor, without SIGPIPE. A thread that is cancelled
+// unwinds through the functions that write, so they are not noexcept.
 
 #include "net/transfer.hpp"
 
@@ -31,7 +32,7 @@ constexpr std::size_t max_write = std::size_t{1} << 30;
 
 // The descriptor has been told not to raise it.
 template <typename Write>
-ssize_t without_sigpipe(std::size_t, Write write) noexcept {
+ssize_t without_sigpipe(std::size_t, Write write) {
     return uninterrupted(write);
 }
 
@@ -40,7 +41,7 @@ ssize_t without_sigpipe(std::size_t, Write write) noexcept {
 // Pipes and sendfile have no MSG_NOSIGNAL. The signal goes to the thread that writes, so it is
 // blocked there for the length of the call, and taken back if it was raised.
 template <typename Write>
-ssize_t without_sigpipe(std::size_t offered, Write write) noexcept {
+ssize_t without_sigpipe(std::size_t offered, Write write) {
     sigset_t sigpipe;
     sigemptyset(&sigpipe);
     sigaddset(&sigpipe, SIGPIPE);
@@ -76,7 +77,7 @@ ssize_t without_sigpipe(std::size_t offered, Write write) noexcept {
 #endif
 
 // writev() to a descriptor that need not be a socket.
-ssize_t write_vectors(int fd, const iovec* vectors, int count, std::size_t offered) noexcept {
+ssize_t write_vectors(int fd, const iovec* vectors, int count, std::size_t offered) {
 #if defined(__linux__) && defined(RWF_NOWAIT)
     // RWF_NOSIGNAL, of Linux 6.18, saves the two changes of the signal mask. Older kernels refuse
     // it, as do some devices and sandboxes.
@@ -95,7 +96,7 @@ ssize_t write_vectors(int fd, const iovec* vectors, int count, std::size_t offer
 }
 
 // With the results of write().
-ssize_t send_file([[maybe_unused]] int socket, [[maybe_unused]] Buffer::FileRange file) noexcept {
+ssize_t send_file([[maybe_unused]] int socket, [[maybe_unused]] Buffer::FileRange file) {
 #if defined(__linux__)
     auto offset = static_cast<off_t>(file.offset);
     return ::sendfile(socket, file.fd, &offset, file.length);
@@ -130,7 +131,7 @@ Outcome finish_write(Buffer& from, ssize_t result, std::size_t offered) noexcept
     return {count < offered ? Outcome::blocked : Outcome::done, count};
 }
 
-Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) noexcept {
+Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) {
     // The usual case is spared the setting up of the arrays.
     if (std::string_view first;
         from.peek_memory({&first, 1}, limit) == 1 && first.size() == limit) {

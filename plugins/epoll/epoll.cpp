@@ -5,6 +5,7 @@
 // removed. So each registration carries a generation, and an event from an outdated one makes
 // evloom replace the instance.
 
+#include "common/cancellable.hpp"
 #include "common/marked_fd.hpp"
 #include "common/poll_events.hpp"
 #include "common/storage.hpp"
@@ -162,8 +163,10 @@ private:
         if (has_pwait2_) {
             // Called by number, since only glibc 2.35 and later has a wrapper.
             const auto timeout = to_timespec<__kernel_timespec>(timeout_ns);
-            const long count = ::syscall(SYS_epoll_pwait2, epoll_.get(), events_.data(), room(),
-                                         &timeout, nullptr, size_t{0});
+            const long count = cancellable([&timeout, fd = epoll_.get(), events = events_.data(),
+                                            most = room()] {
+                return ::syscall(SYS_epoll_pwait2, fd, events, most, &timeout, nullptr, size_t{0});
+            });
             if (count >= 0 || (errno != ENOSYS && errno != EPERM)) {
                 return static_cast<int>(count);
             }

@@ -178,7 +178,7 @@ private:
     }
 
     // Submits requests and takes in completions. Returns how many of those, or an error.
-    int exchange(int64_t timeout_ns) {
+    int exchange(int64_t timeout_ns, bool is_cancellation_point = false) {
         if (failure_ == 0 && !ring_.belongs_to_this_thread()) {
             failure_ = -ESTALE;
         }
@@ -187,7 +187,7 @@ private:
         }
         work_may_be_left_ = true;
         cancellations_unsent_ = false;
-        if (const int error = ring_.enter(timeout_ns)) {
+        if (const int error = ring_.enter(timeout_ns, is_cancellation_point)) {
             failure_ = error == -EINTR ? 0 : error;
             return error;
         }
@@ -223,7 +223,7 @@ private:
         if (timeout_ns == 0 && unarmed_.empty() && !needs_kernel()) {
             return failure_;
         }
-        int completions = exchange(unarmed_.empty() ? timeout_ns : 0);
+        int completions = exchange(unarmed_.empty() ? timeout_ns : 0, true);
         Progress progress;
         while (completions >= 0) {
             // After a full batch more is likely, and fetching it is cheaper than asking.

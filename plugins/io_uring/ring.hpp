@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/cancellable.hpp"
 #include "common/marked_fd.hpp"
 #include "common/timeout.hpp"
 
@@ -68,7 +69,7 @@ public:
 
     /// Submits all requests and waits for a completion, with a timeout as for a plugin's `wait`.
     /// Returns 0, -EINTR, or one of the errors that make evloom replace the instance.
-    int enter(std::int64_t timeout_ns) {
+    int enter(std::int64_t timeout_ns, bool is_cancellation_point) {
         // liburing's own submitting calls cannot pass the flag below, and retry after a signal.
         ring_.sq.sqe_head = ring_.sq.sqe_tail;
         io_uring_smp_store_release(ring_.sq.ktail, ring_.sq.sqe_tail);
@@ -81,15 +82,15 @@ public:
         flags |= ring_.features & feature_no_iowait ? enter_no_iowait : 0;
 
         const unsigned requests = io_uring_sq_ready(&ring_);
-        int result = 0;
-        if (timeout_ns > 0) {
-            const auto timeout = to_timespec<__kernel_timespec>(timeout_ns);
-            io_uring_getevents_arg argument{.ts = reinterpret_cast<std::uintptr_t>(&timeout)};
-            result = io_uring_enter2(fd_.get(), requests, 1, flags | IORING_ENTER_EXT_ARG,
-                                     reinterpret_cast<sigset_t*>(&argument), sizeof argument);
-        } else {
-            result = io_uring_enter(fd_.get(), requests, timeout_ns < 0 ? 1 : 0, flags, nullptr);
-        }
+        const auto timeout = to_timespec<__kernel_timespec>(timeout_ns > 0 ? timeout_ns : 0);
+        io_uring_getevents_arg argument{.ts = reinterpret_cast<std::uintptr_t>(&timeout)};
+        const auto call = [&, fd = fd_.get()] {
+            return timeout_ns > 0
+                       ? io_uring_enter2(fd, requests, 1, flags | IORING_ENTER_EXT_ARG,
+                                         reinterpret_cast<sigset_t*>(&argument), sizeof argument)
+                       : io_uring_enter(fd, requests, timeout_ns < 0 ? 1 : 0, flags, nullptr);
+        };
+        const int result = is_cancellation_point ? cancellable(call) : call();
         if (result == static_cast<int>(requests) || result == -ETIME) {
             return 0;
         }

@@ -3,6 +3,7 @@
 
 #include "compat/libevent/buffer/evbuffer.hpp"
 #include "compat/libevent/common/log.hpp"
+#include "core/system/uncancellable.hpp"
 
 #include <atomic>
 #include <memory>
@@ -105,6 +106,8 @@ void evbuffer_file_segment_free(evbuffer_file_segment* seg) {
     if (--seg->references > 0) {
         return;
     }
+    // Buffers call this under noexcept.
+    const evloom::core::Uncancellable guard;
     const std::unique_ptr<evbuffer_file_segment> last{seg};
     if ((seg->flags & EVBUF_FS_CLOSE_ON_FREE) != 0 && seg->range.fd >= 0) {
         ::close(seg->range.fd);

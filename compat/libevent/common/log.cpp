@@ -2,6 +2,8 @@
 
 #include "compat/libevent/common/log.hpp"
 
+#include "core/system/uncancellable.hpp"
+
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -22,6 +24,7 @@ void log(int severity, const char* format, ...) noexcept {
         return;
     }
     const int error = errno;
+    const core::Uncancellable guard;
     std::array<char, 1024> message{};
     va_list arguments;
     va_start(arguments, format);

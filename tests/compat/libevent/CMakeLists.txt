@@ -53,7 +53,8 @@ endif()
 
 # event/
 add_libevent_scenes(event PARTS core pthreads LABELS threads
-  SOURCES event/bases.c event/events.c event/hooks.c event/random.c event/threads.c)
+  SOURCES event/bases.c event/cancelling.c event/events.c event/hooks.c event/random.c
+          event/threads.c)
 
 # http/
 add_libevent_scenes(http PARTS extra core SOURCES
