@@ -126,6 +126,12 @@ void FdTable::deliver(int fd, int events) noexcept {
             continue;
         }
         Entry& entry = entries_[fd];
+        // Another thread has given the number new watchers during the wait, so this may be about
+        // another file. The next wait tells of the right one.
+        if (entry.reopened && entry.wanted != 0 && (entry.wanted & ~entry.unsettled) == 0)
+            [[unlikely]] {
+            continue;
+        }
         // epoll goes on reporting a closed descriptor while a duplicate keeps its file open. An
         // audit once in 256 events ends that.
         if ((events & EVLOOM_BAD_FD) != 0 || (--entry.until_audit == 0 && !is_open(fd)))

@@ -227,6 +227,53 @@ SCENE(locks_of_the_program) {
     SHOW(lock_depth);
 }
 
+static pthread_mutex_t only_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static int take_only_mutex(unsigned mode, void* lock) {
+    (void)mode;
+    (void)lock;
+    return pthread_mutex_lock(&only_mutex);
+}
+
+static int release_only_mutex(unsigned mode, void* lock) {
+    (void)mode;
+    (void)lock;
+    return pthread_mutex_unlock(&only_mutex);
+}
+
+/* The wait ends with news of the old file, and the loop gets its lock only when there is a new. */
+OURS(a_number_is_reused_during_the_wait) {
+    const struct evthread_lock_callbacks locks = {
+        EVTHREAD_LOCK_API_VERSION, EVTHREAD_LOCKTYPE_RECURSIVE, new_lock, free_lock,
+        take_only_mutex,           release_only_mutex};
+    evthread_set_lock_callbacks(&locks);
+    start_loop_thread();
+    for (int was_ready = 0; was_ready < 2; ++was_ready) {
+        int ends[2];
+        int next[2];
+        make_sockets(ends);
+        make_sockets(next);
+        struct event* ev =
+            event_new(shared_base, ends[0], EV_READ | EV_PERSIST, trace_and_post, "reused");
+        event_add(ev, NULL);
+        usleep(3000);
+
+        pthread_mutex_lock(&only_mutex);
+        was_ready ? put_byte(ends[1]) : (void)close(ends[0]);
+        event_del(ev);
+        usleep(3000);
+        MUST(dup2(next[0], ends[0]) == ends[0] && event_add(ev, NULL) == 0);
+        pthread_mutex_unlock(&only_mutex);
+
+        usleep(3000);
+        put_byte(next[1]);
+        sem_wait(&called);
+        MUST(event_pending(ev, EV_READ, NULL));
+        event_free(ev);
+    }
+    end_loop_thread();
+}
+
 static void break_from_handler(int number) {
     (void)number;
     /* NOLINTNEXTLINE(bugprone-signal-handler): programs do it, and it is safe without locks */
