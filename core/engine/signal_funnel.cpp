@@ -26,20 +26,17 @@ public:
         Line& line = lines_[number];
         subscription.next_ = line.first.load();
         line.first = &subscription;
-        if (subscription.next_ != nullptr) {
-            return;
-        }
-        struct sigaction action {};
-        action.sa_handler = &broadcast_signal;
-        // Runtimes with small stacks, such as Go's, need SA_ONSTACK on every handler in the
-        // process.
-        action.sa_flags = SA_RESTART | SA_ONSTACK;
-        sigfillset(&action.sa_mask);
-        if (::sigaction(number, &action, &line.former) != 0) {
+        // Not only for the first: a forked child may reset its signals and then make a new loop.
+        if (!install(number)) {
             const int error = errno;
             unlink(subscription);
             throw KernelError{error, "cannot catch signal " + std::to_string(number)};
         }
+    }
+
+    void reclaim(int number) noexcept {
+        const std::lock_guard lock{mutex_};
+        install(number);
     }
 
     void remove(SignalSubscription& subscription) noexcept {
@@ -78,6 +75,23 @@ private:
     static constexpr int signal_limit = 129;
 
     static bool exists(int number) noexcept { return number > 0 && number < signal_limit; }
+
+    bool install(int number) noexcept {
+        struct sigaction action {};
+        action.sa_handler = &broadcast_signal;
+        // Runtimes with small stacks, such as Go's, need SA_ONSTACK on every handler in the
+        // process.
+        action.sa_flags = SA_RESTART | SA_ONSTACK;
+        sigfillset(&action.sa_mask);
+        struct sigaction former {};
+        if (::sigaction(number, &action, &former) != 0) {
+            return false;
+        }
+        if (former.sa_handler != &broadcast_signal) {
+            lines_[number].former = former;
+        }
+        return true;
+    }
 
     void unlink(SignalSubscription& subscription) noexcept {
         std::atomic<SignalSubscription*>* link = &lines_[subscription.number_].first;
@@ -153,6 +167,10 @@ SignalSubscription::~SignalSubscription() {
 unsigned SignalSubscription::take_count() noexcept {
     const unsigned arrived = arrived_;
     return arrived - std::exchange(taken_, arrived);
+}
+
+void SignalSubscription::reclaim() const noexcept {
+    funnel.reclaim(number_);
 }
 
 void broadcast_signal(int signal_number) noexcept {

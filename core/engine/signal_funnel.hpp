@@ -7,7 +7,7 @@
 namespace evloom::core {
 
 /// Connects one loop to one signal. The process has one handler for all subscriptions, which is
-/// installed for the first and gives way to the former handler after the last.
+/// installed for each and gives way to the former handler after the last.
 class SignalSubscription {
 public:
     /// Throws KernelError.
@@ -18,6 +18,8 @@ public:
 
     /// How often the signal has arrived since the last call.
     unsigned take_count() noexcept;
+    /// Installs the handler again, in case the host has replaced it.
+    void reclaim() const noexcept;
 
 private:
     friend class SignalFunnel;

@@ -51,6 +51,12 @@ unsigned SignalTable::take_count(int signal_number) noexcept {
     return std::exchange(lines_.find(signal_number)->second.count, 0);
 }
 
+void SignalTable::reclaim() noexcept {
+    for (const auto& [number, line] : lines_) {
+        line.subscription.reclaim();
+    }
+}
+
 void SignalTable::visit(const Visitor& visitor) const {
     for (const auto& [number, line] : lines_) {
         for (Head* watcher : line.list.watchers()) {

@@ -24,6 +24,9 @@ public:
     /// How many arrivals of a watched signal collect() has seen since the last call.
     unsigned take_count(int signal_number) noexcept;
 
+    /// Takes the watched signals back from whatever the host has set for them since.
+    void reclaim() noexcept;
+
     /// Ends all subscriptions without touching the watchers.
     void abandon() noexcept { lines_.clear(); }
 

@@ -92,6 +92,7 @@ void event_base::remove_all_events(bool run_finalizers) {
 void event_base::renew_after_fork() {
     notify_fork();
     mend();
+    signals().reclaim();
 }
 
 bool event_base::set_priority_count(int count) {

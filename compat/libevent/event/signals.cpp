@@ -15,10 +15,18 @@ void SignalEvents::insert(event& ev, int number) {
         line.events.push_back(&ev);
         base_.start_signal(line.watcher, number);
     } catch (...) {
+        std::erase(line.events, &ev);
         if (is_new) {
             lines_.erase(place);
         }
         throw;
+    }
+    calls_owed(ev) = 0;
+    if (line.missed_at != moment()) {
+        line.missed = 0;
+    } else if (line.missed != 0) {
+        base_.feed(line.watcher, core::bits(Events::signal));
+        base_.wake();
     }
 }
 
@@ -26,10 +34,20 @@ void SignalEvents::erase(event& ev, int number) noexcept {
     const auto place = lines_.find(number);
     Line& line = place->second;
     std::erase(line.events, &ev);
-    if (line.events.empty()) {
-        base_.stop_signal(line.watcher, number);
+    if (!line.events.empty()) {
+        return;
+    }
+    base_.signals().collect();
+    line.missed += base_.signals().take_count(number);
+    line.missed_at = moment();
+    base_.stop_signal(line.watcher, number);
+    if (line.missed == 0) {
         lines_.erase(place);
     }
+}
+
+SignalEvents::Moment SignalEvents::moment() const noexcept {
+    return {base_.looks(), core::fork_count()};
 }
 
 void SignalEvents::deliver(int number, unsigned count) noexcept {
@@ -52,9 +70,10 @@ void SignalEvents::for_each(const std::function<void(event&)>& visit) const {
 }
 
 void SignalEvents::on_arrival(core::Engine* engine, Head* watcher, int) {
-    const int number = reinterpret_cast<Line*>(watcher)->number;
+    Line& line = *reinterpret_cast<Line*>(watcher);
+    const unsigned count = engine->signals().take_count(line.number);
     static_cast<SignalEvents*>(watcher->data)
-        ->deliver(number, engine->signals().take_count(number));
+        ->deliver(line.number, count + std::exchange(line.missed, 0));
 }
 
 } // namespace evloom::libevent

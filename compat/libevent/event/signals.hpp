@@ -3,6 +3,7 @@
 #include "compat/libevent/event/event.hpp"
 
 #include <map>
+#include <utility>
 #include <vector>
 
 namespace evloom::libevent {
@@ -23,12 +24,20 @@ public:
     void for_each(const std::function<void(event&)>& visit) const;
 
 private:
+    /// Counts of the base's looks and of forks.
+    using Moment = std::pair<unsigned, unsigned>;
+
     struct Line {
         Head watcher;
         int number;
         std::pmr::vector<event*> events;
+        /// Arrivals that were not delivered when the last event went. They are for one that is
+        /// added before the next look.
+        unsigned missed = 0;
+        Moment missed_at{};
     };
 
+    Moment moment() const noexcept;
     static void on_arrival(core::Engine* engine, Head* watcher, int events);
 
     event_base& base_;

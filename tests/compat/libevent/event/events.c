@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 
 SCENE(assignments) {
     event_set_log_callback(trace_log);
@@ -311,6 +312,56 @@ SCENE(signals) {
     event_base_free(base);
     raise(SIGUSR1);
     free(lasting);
+}
+
+SCENE(signal_events_added_again) {
+    struct event_base* base = event_base_new();
+    struct event* ev = evsignal_new(base, SIGUSR1, trace, "signal");
+    for (int looks_between = 0; looks_between < 2; ++looks_between) {
+        event_add(ev, NULL);
+        raise(SIGUSR1);
+        raise(SIGUSR1);
+        event_del(ev);
+        if (looks_between) {
+            event_base_once(base, -1, EV_TIMEOUT, trace, "between", NULL);
+            step(base);
+        }
+        event_add(ev, NULL);
+        SHOW(step(base));
+    }
+    /* Calls that were owed go with the deletion. */
+    event_active(ev, EV_SIGNAL, 3);
+    event_del(ev);
+    event_add(ev, AT_ONCE);
+    SHOW(event_base_dispatch(base));
+    event_free(ev);
+    event_base_free(base);
+}
+
+SCENE(a_child_resets_its_signals) {
+    struct event_base* base = event_base_new();
+    struct event ev;
+    struct event own;
+    evsignal_assign(&ev, base, SIGUSR1, trace, "inherited");
+    event_add(&ev, NULL);
+    for (int new_base = 0; new_base < 2; ++new_base) {
+        if (fork() == 0) {
+            signal(SIGUSR1, SIG_DFL);
+            if (new_base) {
+                base = event_base_new();
+                evsignal_assign(&own, base, SIGUSR1, trace, "own");
+                event_add(&own, NULL);
+            } else {
+                event_reinit(base);
+            }
+            raise(SIGUSR1);
+            _exit(event_base_loop(base, EVLOOP_ONCE));
+        }
+        int status = -1;
+        wait(&status);
+        SHOW(status);
+    }
+    event_base_free(base);
 }
 
 OURS(every_base_gets_a_signal) {
