@@ -13,6 +13,7 @@ using namespace evloom::libevent;
 namespace {
 
 constexpr int timer_expired = core::bits(Events::timer);
+constexpr unsigned most_rebuilds_while_lazy = 4;
 
 int interest_of(const event& ev, const evloom_backend& backend) noexcept {
     const auto wants = [&](int flag, std::uint32_t needed = 0) {
@@ -202,6 +203,12 @@ void event_base::extract(event& ev) noexcept {
         roster().add_references(-1);
     } else if (head_of(ev).error == 0) {
         detach_io(head_of(ev), number);
+        // A file that is closed before the kernel is told, and lives on elsewhere, costs a new
+        // backend instance. A program that keeps doing that is better served at once.
+        if (counters().rebuilds >= most_rebuilds_while_lazy && events_wanted(number) == 0)
+            [[unlikely]] {
+            flush_fd(number);
+        }
     }
     // A wait in progress may hold the file open.
     wake();

@@ -178,6 +178,36 @@ OURS(a_deleted_event_lets_go_of_its_file) {
     event_base_free(base);
 }
 
+static int repairs;
+
+static void count_repair(int severity, const char* message) {
+    (void)message;
+    repairs += severity == EVENT_LOG_DEBUG;
+}
+
+/* As a server does that passes its connections to other processes. */
+OURS(handing_files_on_stays_cheap) {
+    event_set_log_callback(count_repair);
+    event_enable_debug_logging(EVENT_DBG_ALL);
+    struct event_base* base = event_base_new();
+    int calls = 0;
+    for (int round = 0; round < 30; ++round) {
+        int ends[2];
+        struct event ev;
+        make_sockets(ends);
+        event_assign(&ev, base, ends[0], EV_READ, count_call, &calls);
+        event_add(&ev, NULL);
+        MUST(dup(ends[0]) >= 0);
+        event_del(&ev);
+        close(ends[0]);
+        put_byte(ends[1]);
+        event_base_loop(base, EVLOOP_NONBLOCK | EVLOOP_NO_EXIT_ON_EMPTY);
+        event_base_loop(base, EVLOOP_NONBLOCK | EVLOOP_NO_EXIT_ON_EMPTY);
+    }
+    MUST(calls == 0 && repairs < 10);
+    event_base_free(base);
+}
+
 static int seconds_left(const struct event* ev) {
     struct timeval due = {0};
     struct timeval now;
