@@ -36,12 +36,12 @@ int waited_for(const event& ev) noexcept {
 /// Runs `action` on the event's base, under its lock. Returns -1 for an event that has none.
 template <typename Action>
 int with_base(event* ev, const char* function, Action action) {
-    if (debug_mode && !check_assigned(*ev, function)) [[unlikely]] {
-        return -1;
-    }
     event_base* base = ev->ev_base;
     if (base == nullptr) [[unlikely]] {
         log(EVENT_LOG_WARN, "%s: the event has no base", function);
+        return -1;
+    }
+    if (debug_mode && !check_assigned(*ev, function)) [[unlikely]] {
         return -1;
     }
     if (base->lock.handle() == nullptr) [[likely]] {

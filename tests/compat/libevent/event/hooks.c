@@ -101,6 +101,8 @@ SCENE(debug_modes_let_a_right_program_be) {
     make_sockets(ends);
     SHOW(use_a_base(ends[0]));
     SHOW(use_a_base(ends[0]));
+    struct event never_assigned = {0};
+    SHOW(event_del(&never_assigned));
     SHOW(fatal_calls);
     libevent_global_shutdown();
 }
