@@ -82,23 +82,41 @@ void Buffer::append(std::string_view bytes) {
 }
 
 void Buffer::prepend(std::string_view bytes) {
+    if (head_ == nullptr || bytes.size() > head_->room_before()) [[unlikely]] {
+        prepend_with_new_block(bytes);
+        return;
+    }
+    copy_to_front(bytes);
+    tell(bytes.size(), 0);
+}
+
+[[gnu::noinline]] void Buffer::prepend_with_new_block(std::string_view bytes) {
+    if (bytes.empty()) {
+        return;
+    }
     const std::size_t here = head_ == nullptr ? 0 : std::min(head_->room_before(), bytes.size());
     const std::string_view rest = bytes.substr(0, bytes.size() - here);
     Segment::Owned fresh = rest.empty() ? nullptr : Segment::make(rest.size());
     if (here > 0) {
-        head_->data -= here;
-        head_->size += here;
-        size_ += here;
-        std::memcpy(head_->data, bytes.data() + rest.size(), here);
+        copy_to_front(bytes.substr(rest.size()));
     }
     if (fresh) {
         // At the end of its block, which leaves the room to further calls.
         fresh->data += fresh->capacity - rest.size();
         fill(*fresh, rest);
         push_front(fresh.release());
+        front_changed();
     }
-    front_changed();
     tell(bytes.size(), 0);
+}
+
+// For bytes that fit before the head's.
+[[gnu::always_inline]] inline void Buffer::copy_to_front(std::string_view bytes) noexcept {
+    head_->data -= bytes.size();
+    head_->size += bytes.size();
+    size_ += bytes.size();
+    front_changed();
+    std::ranges::copy(bytes, head_->data);
 }
 
 std::span<char> Buffer::reserve(std::size_t count) {
@@ -276,6 +294,13 @@ void Buffer::append_file(Descriptor file, std::uint64_t offset, std::size_t leng
 
 std::string_view Buffer::pull_up(std::size_t count) {
     count = std::min(count, size_);
+    if (head_ != nullptr && count <= head_->size && !head_->in_file()) [[likely]] {
+        return {head_->data, count};
+    }
+    return join_front(count);
+}
+
+[[gnu::noinline]] std::string_view Buffer::join_front(std::size_t count) {
     const std::string_view first = front();
     if (count <= first.size()) {
         return first.substr(0, count);

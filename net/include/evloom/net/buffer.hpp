@@ -182,6 +182,9 @@ private:
     Segment* pop_front() noexcept;
     void append_external(Segment* segment, std::string_view bytes) noexcept;
     void append_to_reservation(std::string_view bytes);
+    void prepend_with_new_block(std::string_view bytes);
+    void copy_to_front(std::string_view bytes) noexcept;
+    std::string_view join_front(std::size_t count);
     void copy_in(std::string_view bytes);
     void copy_to_new_blocks(std::string_view bytes);
     void remove(std::size_t count) noexcept;
