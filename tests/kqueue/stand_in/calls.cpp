@@ -52,7 +52,8 @@ Kernel& kernel() {
         ::pthread_atfork([] { kernel().lock.lock(); }, [] { kernel().lock.unlock(); },
                          [] {
                              // The lock belongs to a thread of the parent, and a child has no
-                             // queues.
+                             // queues. Unlocking fails, but tells TSan that it is not held.
+                             kernel().lock.unlock();
                              std::construct_at(&kernel().lock);
                              std::exchange(kernel().queues, {}).clear();
                          });
