@@ -95,28 +95,40 @@ bool ClientMachine::ready() const noexcept {
     return phase_ == Phase::idle && reader_.input().empty() && !reader_.input_ended();
 }
 
-Error ClientMachine::request(const RequestHead& head, std::string_view body) {
-    if (phase_ != Phase::idle) {
-        return Error::none;
-    }
-    const Error error = begin(head, body.size(), body);
-    return error != Error::none ? error : end_request();
-}
-
-Error ClientMachine::request(const RequestHead& head, Buffer& body) {
-    if (phase_ != Phase::idle) {
-        return Error::none;
-    }
-    const Error error = begin(head, body.size(), {});
-    if (error != Error::none) {
-        return error;
-    }
-    writer_.write(body);
-    return end_request();
-}
-
 Error ClientMachine::begin_request(const RequestHead& head) {
-    return phase_ == Phase::idle ? begin(head, head.length, {}) : Error::none;
+    if (phase_ != Phase::idle) {
+        return Error::none;
+    }
+    const Writer::Survey survey = survey_request(head);
+    if (survey.error != Error::none) {
+        return survey.error;
+    }
+    const bool old = head.version < 11;
+    Writer::Plan plan = Writer::plan(head, survey, head.length, old);
+    if (plan.framing == Framing::until_close) {
+        if (head.automatic.framing) {
+            return Error::length_required;
+        }
+        plan.framing = Framing::none;
+    }
+    plan.add_framing = plan.add_framing && (head.length > 0 || usually_has_body(head.method));
+
+    const bool may_add = head.automatic.connection && !survey.connection;
+    keep_alive_ = !head.close && !survey.close && (!old || may_add || survey.keep_alive);
+    if (may_add && keep_alive_ == old) {
+        plan.connection = keep_alive_ ? "keep-alive" : "close";
+    }
+    is_head_ = head.method == "HEAD";
+    is_connect_ = head.method == "CONNECT";
+    interims_ = 0;
+    sending_ = true;
+    phase_ = Phase::head;
+    reader_.start(HeadParser::Kind::reply);
+
+    const VersionText version{head.version};
+    const std::array line{head.method, head.target, version.view()};
+    writer_.begin(line, head.fields, survey, plan, {});
+    return Error::none;
 }
 
 Error ClientMachine::write(std::string_view bytes) {
@@ -141,39 +153,6 @@ Error ClientMachine::end_request(std::span<const Field> trailers) {
         fail(error);
     }
     return error;
-}
-
-Error ClientMachine::begin(const RequestHead& head, std::uint64_t length, std::string_view body) {
-    const Writer::Survey survey = survey_request(head);
-    if (survey.error != Error::none) {
-        return survey.error;
-    }
-    const bool old = head.version < 11;
-    Writer::Plan plan = Writer::plan(head, survey, length, old);
-    if (plan.framing == Framing::until_close) {
-        if (head.automatic.framing) {
-            return Error::length_required;
-        }
-        plan.framing = Framing::none;
-    }
-    plan.add_framing = plan.add_framing && (length > 0 || usually_has_body(head.method));
-
-    const bool may_add = head.automatic.connection && !survey.connection;
-    keep_alive_ = !head.close && !survey.close && (!old || may_add || survey.keep_alive);
-    if (may_add && keep_alive_ == old) {
-        plan.connection = keep_alive_ ? "keep-alive" : "close";
-    }
-    is_head_ = head.method == "HEAD";
-    is_connect_ = head.method == "CONNECT";
-    interims_ = 0;
-    sending_ = true;
-    phase_ = Phase::head;
-    reader_.start(HeadParser::Kind::reply);
-
-    const VersionText version{head.version};
-    const std::array line{head.method, head.target, version.view()};
-    writer_.begin(line, head.fields, survey, plan, body);
-    return Error::none;
 }
 
 } // namespace evloom::net::http::wire

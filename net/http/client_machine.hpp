@@ -60,12 +60,7 @@ public:
     /// Whether any of a reply to the present request has been read, interim ones included.
     bool answered() const noexcept { return interims_ > 0 || reader_.begun(); }
 
-    /// A whole request. `head.length` is ignored.
-    Error request(const RequestHead& head, std::string_view body);
-    /// The same, emptying `body` unless the head is refused.
-    Error request(const RequestHead& head, Buffer& body);
-
-    /// A request in pieces. One of unknown length is chunked; Error::length_required in HTTP/1.0.
+    /// A request of unknown length is chunked; Error::length_required in HTTP/1.0.
     Error begin_request(const RequestHead& head);
     /// Writing nothing does nothing. Bytes beyond the announced length are dropped with
     /// Error::length_mismatch.
@@ -81,7 +76,6 @@ private:
     Step next_head(Buffer& body);
     Step next_body(Buffer& body);
     Step fail(Error error) noexcept;
-    Error begin(const RequestHead& head, std::uint64_t length, std::string_view body);
 
     Reader reader_;
     Writer writer_;

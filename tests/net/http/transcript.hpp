@@ -94,7 +94,9 @@ private:
             // At once, since a server that has answered unasked is not listened to.
             http::wire::RequestHead request;
             request.method = method_;
-            machine_.request(request, "");
+            request.length = 0;
+            machine_.begin_request(request);
+            machine_.end_request();
         }
     }
 
