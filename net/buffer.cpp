@@ -82,7 +82,7 @@ void Buffer::append(std::string_view bytes) {
 }
 
 void Buffer::prepend(std::string_view bytes) {
-    if (head_ == nullptr || bytes.size() > head_->room_before()) [[unlikely]] {
+    if (head_ == nullptr || bytes.empty() || bytes.size() > head_->room_before()) [[unlikely]] {
         prepend_with_new_block(bytes);
         return;
     }
@@ -116,7 +116,7 @@ void Buffer::prepend(std::string_view bytes) {
     head_->size += bytes.size();
     size_ += bytes.size();
     front_changed();
-    std::ranges::copy(bytes, head_->data);
+    std::memcpy(head_->data, bytes.data(), bytes.size());
 }
 
 std::span<char> Buffer::reserve(std::size_t count) {
