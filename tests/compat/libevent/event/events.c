@@ -301,6 +301,7 @@ OURS(timeouts_are_never_early_and_never_wrap) {
 
 static void on_host_signal(int number) {
     (void)number;
+    /* NOLINTNEXTLINE(bugprone-signal-handler): it comes from raise() */
     MUST(write(STDOUT_FILENO, "the host's handler\n", 19) == 19);
 }
 
