@@ -96,9 +96,10 @@ void evhttp_connection::announce_close() {
 }
 
 bufferevent* evhttp_connection::expose_stream() {
-    if (!std::exchange(exposed_, true) && !reading_ && stream_ != nullptr) {
-        stop_reading();
+    if (!reading_ && stream_ != nullptr) {
+        stop_receiving();
     }
+    exposed_ = true;
     return stream_;
 }
 
@@ -139,6 +140,17 @@ void evhttp_connection::stop_reading() {
     }
 }
 
+// A bufferevent that the program can see has been stopped, and it may have started it again.
+void evhttp_connection::stop_receiving() {
+    if (!exposed_) {
+        bufferevent_disable(stream_, EV_READ);
+    }
+}
+
+bool evhttp_connection::input_piles_up() const noexcept {
+    return input().size() > evloom::libevent::http::most_unwanted_input;
+}
+
 void evhttp_connection::start_writing() {
     claim_callbacks();
     if ((stream_->enabled & EV_WRITE) == 0) {
@@ -151,7 +163,7 @@ void evhttp_connection::on_read(bufferevent* stream, void* self) {
     const Hold hold{connection};
     if (connection.reading_) {
         connection.input_arrived();
-    } else if (connection.input().size() > evloom::libevent::http::most_unwanted_input) {
+    } else if (connection.input_piles_up()) {
         bufferevent_disable(stream, EV_READ);
     }
 }

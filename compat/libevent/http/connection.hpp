@@ -30,8 +30,8 @@ Descriptor bound_socket(const char* address, std::uint16_t port, int family, boo
 /// What the two sides of a connection share: its life, its settings and its bufferevent.
 ///
 /// Like libevent it takes no input while a message is to be sent. Reading really stops only once
-/// the program can see the bufferevent, or much has piled up, which spares two system calls for
-/// each request.
+/// the program can see the bufferevent or holds a request, or much has piled up, which spares two
+/// system calls for most requests.
 struct evhttp_connection : evloom::libevent::Hooked {
     using Request = evloom::libevent::http::Request;
     using Callback = void (*)(evhttp_connection*, void*);
@@ -98,6 +98,10 @@ protected:
     bool owns_callbacks() const noexcept { return stream_->readcb == on_read; }
     void start_reading();
     void stop_reading();
+    /// After stop_reading(): leaves further input in the kernel.
+    void stop_receiving();
+    /// Whether so much waits in the input that no more is wanted.
+    bool input_piles_up() const noexcept;
     /// Follows each addition to the output.
     void start_writing();
     /// The program's timeout, or else `usual`.

@@ -102,6 +102,11 @@ void ServerConnection::input_arrived() {
         behind_ = !output().empty();
         complete();
     }
+    // Each turn would otherwise let in one more read, however little it has used. And whoever takes
+    // the bufferevent over later is called only for bytes that are still to be read.
+    if (!freed() && state_ != State::reading && (state_ == State::handling || input_piles_up())) {
+        stop_receiving();
+    }
 }
 
 // Returns whether a request has been handed over.
