@@ -274,6 +274,10 @@ void ServerConnection::stream_event(short what) {
     if (what == (BEV_EVENT_READING | BEV_EVENT_EOF) && state_ == State::reading) {
         machine_.end_input();
         input_arrived();
+    } else if ((what & BEV_EVENT_WRITING) != 0 && behind_ && state_ == State::handling &&
+               request_ != nullptr && machine_.reply_due()) {
+        // It concerns earlier replies. The program does not expect to lose the connection of a
+        // request that it has not touched, and its reply will run into the same trouble.
     } else if (what != BEV_EVENT_CONNECTED) {
         break_off();
     }
