@@ -94,8 +94,11 @@ protected:
     bufferevent& stream() const noexcept { return *stream_; }
     evloom::net::Buffer& input() const noexcept { return stream_->input->bytes; }
     evloom::net::Buffer& output() const noexcept { return stream_->output->bytes; }
-    /// False once the program has set callbacks of its own.
-    bool owns_callbacks() const noexcept { return stream_->readcb == on_read; }
+    /// False once the program has set a callback of its own.
+    bool owns_callbacks() const noexcept {
+        return stream_->readcb == on_read && stream_->writecb == on_written &&
+               stream_->errorcb == on_event && stream_->cbarg == this;
+    }
     void start_reading();
     void stop_reading();
     /// After stop_reading(): leaves further input in the kernel.
