@@ -203,15 +203,20 @@ void ServerConnection::end_reply() {
     on_sent_ = nullptr;
     request_->userdone = 1;
     request_->chunked = 0;
-    const bool ended = machine_.replying() && or_else(false, [&] {
-                           const evbuffer::Batch batch{*stream().output};
-                           machine_.end_reply();
-                           state_ = State::sending;
-                           if (!output().empty()) {
-                               start_writing();
-                           }
-                           return true;
-                       });
+    // If the program has written a reply to the bufferevent itself, nothing is known of its
+    // framing.
+    if (!machine_.replying()) {
+        machine_.stop();
+    }
+    const bool ended = or_else(false, [&] {
+        const evbuffer::Batch batch{*stream().output};
+        machine_.end_reply();
+        state_ = State::sending;
+        if (!output().empty()) {
+            start_writing();
+        }
+        return true;
+    });
     if (!ended) {
         free();
     } else if (state_ == State::sending && output().empty() && !serving_) {
