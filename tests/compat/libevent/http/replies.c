@@ -1,6 +1,8 @@
 /* What a server sends, and what becomes of its requests and connections. */
 #include "stage.h"
 
+#include <event2/bufferevent_struct.h>
+
 #include <sys/socket.h>
 
 static void note_completion(struct evhttp_request* request, void* unused) {
@@ -290,6 +292,39 @@ static void take_over(struct evhttp_request* request, void* unused) {
     }
     bufferevent_setcb(stream, echo, NULL, end_tunnel, evcon);
     bufferevent_enable(stream, EV_READ | EV_WRITE);
+}
+
+static void note_written(struct bufferevent* stream, void* unused) {
+    (void)stream, (void)unused;
+    puts("written");
+}
+
+SCENE(held_requests_give_up_their_bufferevents) {
+    open_stage(hold);
+    evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_CONNECT);
+    puts("the client speaks while a proxy is still connecting");
+    int client = hold_one("CONNECT h:1 HTTP/1.1\r\n\r\n");
+    say(client, "early");
+    settle();
+    take_over(held, NULL);
+    finish(client);
+
+    puts("a reply takes back a single callback too");
+    client = hold_one(GET("/"));
+    struct bufferevent* stream = evhttp_connection_get_bufferevent(held->evcon);
+    bufferevent_setcb(stream, stream->readcb, note_written, stream->errorcb, stream->cbarg);
+    reply_with(held, 200, "");
+    finish(client);
+
+    puts("the program writes the reply itself");
+    client = hold_one("GET / HTTP/1.0\r\n\r\n");
+    evhttp_request_set_on_complete_cb(held, NULL, NULL);
+    stream = evhttp_connection_get_bufferevent(held->evcon);
+    evbuffer_add_printf(bufferevent_get_output(stream), "HTTP/1.0 200 OK\r\n\r\nraw");
+    bufferevent_enable(stream, EV_WRITE);
+    evhttp_send_reply_end(held);
+    finish(client);
+    close_stage();
 }
 
 static struct bufferevent* make_stream(struct event_base* on, void* options) {

@@ -83,13 +83,14 @@ static void expect_in_pieces(const char* request, size_t first, size_t step, con
     close(client);
 }
 
-OURS(requests_may_be_split_anywhere) {
+BASELESS_SCENE(requests_may_be_split_anywhere) {
     open_stage(mirror);
     evhttp_set_allowed_methods(server, 0x1ff);
     for (size_t index = 0; index < COUNT(usual_requests); ++index) {
         const char* request = usual_requests[index];
         char* whole = strdup(ask(request));
         MUST(strstr(whole, " 200 OK\r\n") != NULL);
+        show_bytes("<", whole, strcspn(whole, "\r"));
         expect_in_pieces(request, 1, 1, whole);
         for (size_t first = 1; first < strlen(request); ++first) {
             expect_in_pieces(request, first, strlen(request), whole);

@@ -1,6 +1,7 @@
 /* Where the drop-in does better than libevent. */
 #include "peer.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -171,27 +172,90 @@ OURS(servers_lose_nothing) {
     close_stage();
 }
 
-OURS(a_client_that_never_reads_is_held_back) {
-    static char requests[1000 * sizeof GET("/")];
-    const size_t each = sizeof GET("/") - 1;
-    for (size_t at = 0; at < 1000 * each; at += each) {
-        memcpy(requests + at, GET("/"), each);
+enum { request_size = 500 };
+static size_t pipelined;
+
+/* Sends requests until the server takes no more. */
+static void flood(int client) {
+    static char requests[64 * request_size + 1];
+    for (size_t at = 0; at + 1 < sizeof requests; at += request_size) {
+        sprintf(requests + at, GET("/%0*d"), request_size + 1 - (int)sizeof GET("/"), 0);
     }
+    for (ssize_t count = 0; count >= 0; settle()) {
+        pipelined += (size_t)count;
+        MUST(pipelined < 2 << 20);
+        count = send(client, requests + pipelined % request_size, 63 * request_size, MSG_DONTWAIT);
+    }
+}
+
+OURS(a_client_that_never_reads_is_held_back) {
+    static char replies[64 * 1024];
     open_stage(count_and_answer);
     const int client = call();
-    size_t sent = 0;
-    for (ssize_t count = 0; count >= 0; settle()) {
-        sent += (size_t)count;
-        MUST(sent < 8 << 20);
-        count = send(client, requests + sent % each, 999 * each, MSG_DONTWAIT);
-    }
-    MUST(handled > 0 && (size_t)handled < sent / each);
+    flood(client);
+    MUST(handled > 0 && (size_t)handled < pipelined / request_size);
 
-    while (recv(client, requests, sizeof requests, MSG_DONTWAIT) > 0) {
+    while (recv(client, replies, sizeof replies, MSG_DONTWAIT) > 0) {
         settle();
     }
-    MUST((size_t)handled == sent / each);
+    MUST((size_t)handled == pipelined / request_size);
     hang_up(client);
+    close_stage();
+}
+
+static void answer_at_length(struct evhttp_request* request, void* unused) {
+    static const char body[512 * 1024];
+    (void)unused;
+    ++handled;
+    evbuffer_add_reference(request->output_buffer, body, sizeof body, NULL, NULL);
+    evhttp_send_reply(request, 200, "OK", NULL);
+}
+
+OURS(a_client_that_asks_faster_than_it_is_served_is_held_back) {
+    open_stage(hold);
+    const int client = call();
+    for (int round = 0; round < 64; ++round) {
+        flood(client);
+        reply_with(held, 200, "");
+        MUST(HAS(hear(client), " 200 "));
+    }
+    hang_up(client);
+    close_stage();
+}
+
+OURS(a_client_that_asks_faster_than_it_reads_is_held_back) {
+    static char replies[256 * 1024];
+    open_stage(answer_at_length);
+    const int client = call();
+    while (handled < 64) {
+        flood(client);
+        MUST(recv(client, replies, sizeof replies, MSG_DONTWAIT) > 0);
+    }
+    hang_up(client);
+    close_stage();
+}
+
+static void watch_and_answer(struct evhttp_request* request, void* unused) {
+    hold(request, unused);
+    reply_with(request, 200, "quick");
+}
+
+OURS(a_held_request_outlasts_the_replies_before_it) {
+    open_stage(hold);
+    evhttp_set_cb(server, "/quick", watch_and_answer, NULL);
+    int client = call();
+    say(client, GET("/quick") GET("/held"));
+    hang_up(client);
+    MUST(strcmp(held->uri, "/held") == 0 && held->evcon != NULL && closes == 0);
+    reply_with(held, 200, "late");
+    settle();
+    MUST(closes == 1);
+
+    /* One that the program has not seen does not. */
+    client = call();
+    say(client, GET("/quick") POST("Content-Length: 2\r\n") "a");
+    hang_up(client);
+    MUST(closes == 2);
     close_stage();
 }
 
@@ -246,6 +310,31 @@ OURS(a_large_body_streams_through_little_memory) {
     MUST(__sanitizer_print_stack_trace != NULL || peak_kibibytes() - before < 8 * 1024);
     evhttp_connection_free(connection);
     close_stage();
+}
+
+OURS(a_large_file_is_uploaded_through_little_memory) {
+    const size_t size = (size_t)128 << 20;
+    const int file = memfd_create("holes", 0);
+    MUST(ftruncate(file, (off_t)size) == 0);
+    open_peer();
+    const long before = peak_kibibytes();
+    struct evhttp_request* request = new_request("/");
+    MUST(evbuffer_add_file(request->output_buffer, file, 0, -1) == 0);
+    evhttp_make_request(connection, request, EVHTTP_REQ_PUT, "/");
+    peer_accepts();
+    const size_t all = strlen("PUT / HTTP/1.1\r\nContent-Length: 134217728\r\n\r\n") + size;
+    while (received < all) {
+        static char discarded[1 << 20];
+        event_base_loop(base, EVLOOP_NONBLOCK);
+        const ssize_t count = recv(peer, discarded, sizeof discarded, MSG_DONTWAIT | MSG_TRUNC);
+        MUST(count > 0 || (count < 0 && errno == EAGAIN));
+        received += count > 0 ? (size_t)count : 0;
+    }
+    peer_says(OK_EMPTY);
+    run_until(&outcomes, 1);
+    MUST(last_outcome == 200 && received == all);
+    MUST(peak_kibibytes() - before < (__sanitizer_print_stack_trace != NULL ? 64 : 8) * 1024);
+    close_peer();
 }
 
 static void exchange(const char* sent, const char* reply, int outcome) {
