@@ -78,6 +78,9 @@ RateLimits::~RateLimits() {
 
 void RateLimits::configure(const ev_token_bucket_cfg* config) {
     const ev_token_bucket_cfg* former = std::exchange(config_, config);
+    if (config != nullptr) {
+        settings_ = *config;
+    }
     if (former == config) {
         return;
     }
@@ -112,7 +115,7 @@ void RateLimits::apply() {
     if (!waiting) {
         event_del(&next_tick_);
     } else if (event_pending(&next_tick_, EV_TIMEOUT, nullptr) == 0) {
-        event_add(&next_tick_, &config_->tick);
+        event_add(&next_tick_, &settings_.tick);
     }
 }
 
@@ -135,7 +138,7 @@ void RateLimits::join(bufferevent_rate_limit_group* group) {
 }
 
 ev_ssize_t RateLimits::tokens(short direction) noexcept {
-    buckets_.refill(*config_, owner_.ev_base);
+    buckets_.refill(settings_, owner_.ev_base);
     return buckets_.tokens(direction);
 }
 

@@ -67,8 +67,9 @@ private:
     void apply();
 
     Bufferevent& owner_;
-    /// The program's, which it may free as soon as it has freed the bufferevent.
+    /// Never read: the program may free it in a callback that has freed the bufferevent.
     const ev_token_bucket_cfg* config_ = nullptr;
+    ev_token_bucket_cfg settings_{};
     Buckets buckets_;
     event next_tick_{};
     bufferevent_rate_limit_group* group_ = nullptr;

@@ -162,3 +162,25 @@ OURS(misused_limits_fail_without_harm) {
     bufferevent_free(bev);
     event_base_free(base);
 }
+
+static void say_goodbye_and_free_all(struct bufferevent* bev, short what, void* limit) {
+    MUST(what == BEV_EVENT_CONNECTED);
+    say(bev, "bye");
+    bufferevent_free(bev);
+    ev_token_bucket_cfg_free(limit);
+    ++events_told;
+}
+
+OURS(a_callback_frees_the_bufferevent_and_then_its_limit) {
+    base = event_base_new();
+    struct ev_token_bucket_cfg* limit = ev_token_bucket_cfg_new(99, 99, 99, 99, NULL);
+    int peer;
+    struct bufferevent* bev = with_peer(&peer, 0);
+    bufferevent_set_rate_limit(bev, limit);
+    bufferevent_setcb(bev, NULL, NULL, say_goodbye_and_free_all, limit);
+    MUST(bufferevent_socket_connect(bev, NULL, 0) == 0);
+    RUN_UNTIL(events_told == 1)
+    char text[8];
+    MUST(read(peer, text, sizeof text) == 3);
+    event_base_free(base);
+}
