@@ -44,6 +44,11 @@ private:
         if (direction == EV_READ) {
             let_read(true);
         }
+        // Nothing will announce again what has had to wait. It is not taken at once, since a read
+        // callback within bufferevent_read() would see later bytes before its caller has these.
+        if (has_work(direction, BEV_NORMAL)) {
+            ready_soon(direction);
+        }
         return 0;
     }
 
@@ -54,15 +59,21 @@ private:
         }
     }
 
-    void ready(short direction, bool) override {
-        if (direction == EV_READ) {
-            pull();
-        } else {
+    void ready(short direction, bool announced) override {
+        if (direction == EV_WRITE) {
             push(BEV_NORMAL);
+        } else if (announced || has_work(EV_READ, BEV_NORMAL)) {
+            pull();
         }
     }
 
-    void event_below(short what) override { trigger_event(what); }
+    // The end does not overtake input that is about to be taken.
+    void event_below(short what) override {
+        if (due_soon(EV_READ)) {
+            ready(EV_READ, false);
+        }
+        trigger_event(what);
+    }
 
     void output_added() override {
         if (!pushing_) {
@@ -71,9 +82,10 @@ private:
         }
     }
 
+    // libevent refills the input at once, which is harmless where the callback is deferred.
     void input_removed() override {
-        if (held_back_ && input_room() > 0) {
-            pull();
+        if (due_soon(EV_READ) && has_option(BEV_OPT_DEFER_CALLBACKS)) {
+            ready(EV_READ, false);
         }
     }
 
@@ -117,9 +129,7 @@ private:
         return result;
     }
 
-    // What the watermark holds back has been announced from below already, and will not be again.
     void pull() {
-        held_back_ = false;
         Run result = Run::idle;
         do {
             result = run(EV_READ, BEV_NORMAL);
@@ -127,7 +137,6 @@ private:
                 trigger(EV_READ);
             }
         } while (result == Run::produced_and_willing && !freed() && has_work(EV_READ, BEV_NORMAL));
-        held_back_ = input_room() == 0 && evbuffer_get_length(below.input) > 0;
     }
 
     // What the write callback adds is taken by this loop, and not by a nested one.
@@ -149,8 +158,6 @@ private:
     void (*free_context_)(void*);
     void* context_;
     bool pushing_ = false;
-    /// Input waits below for room here.
-    bool held_back_ = false;
 };
 
 } // namespace

@@ -145,3 +145,57 @@ OURS(a_filter_does_not_forget_what_its_watermark_held_back) {
     bufferevent_free(filter);
     event_base_free(base);
 }
+
+OURS(a_filter_does_not_call_back_within_bufferevent_read) {
+    base = event_base_new();
+    int peer;
+    struct bufferevent* filter =
+        bufferevent_filter_new(with_peer(&peer, 0), NULL, NULL, BEV_OPT_CLOSE_ON_FREE, NULL, NULL);
+    bufferevent_setwatermark(filter, EV_READ, 0, 10);
+    bufferevent_enable(filter, EV_READ);
+    struct evbuffer* bytes = evbuffer_new();
+    add_pattern(bytes, 0, 100);
+    MUST(evbuffer_write(bytes, peer) == 100);
+    settle();
+    size_t received = 0;
+    bufferevent_setcb(filter, check_pattern, NULL, NULL, &received);
+    check_pattern(filter, &received);
+    settle();
+    MUST(received == 100);
+    evbuffer_free(bytes);
+    bufferevent_free(filter);
+    event_base_free(base);
+}
+
+OURS(a_filter_takes_up_what_waited_while_it_could_not_go_on) {
+    base = event_base_new();
+    for (int raising = 0; raising < 2; ++raising) {
+        int peer;
+        struct bufferevent* filter = bufferevent_filter_new(with_peer(&peer, 0), NULL, NULL,
+                                                            BEV_OPT_CLOSE_ON_FREE, NULL, NULL);
+        bufferevent_setwatermark(filter, EV_READ, 0, 4);
+        bufferevent_enable(filter, EV_READ);
+        send_text(peer, "1234567");
+        settle();
+        MUST(input_length(filter) == 4);
+        if (raising) {
+            bufferevent_setwatermark(filter, EV_READ, 0, 0);
+        } else {
+            bufferevent_disable(filter, EV_READ);
+            evbuffer_drain(filter->input, 4);
+            bufferevent_enable(filter, EV_READ);
+        }
+        settle();
+        MUST(input_length(filter) == (raising ? 7 : 3));
+
+        bufferevent_disable(filter, EV_WRITE);
+        say(filter, "late");
+        settle();
+        bufferevent_enable(filter, EV_WRITE);
+        settle();
+        char text[8];
+        MUST(read(peer, text, sizeof text) == 4);
+        bufferevent_free(filter);
+    }
+    event_base_free(base);
+}
