@@ -122,7 +122,8 @@ void TlsDriver::advance(Events below) {
             shake_hands();
         }
     } else {
-        if (has(possible, Events::read)) {
+        // A turn for writing may be inside of bufferevent_write(). Reading gets one of its own.
+        if (has(possible, Events::read) && below != Events::write) {
             decrypt();
         }
         // The read callback may have changed anything.
