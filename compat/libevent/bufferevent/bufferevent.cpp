@@ -87,6 +87,7 @@ void Bufferevent::free() noexcept {
     errorcb = nullptr;
     cbarg = nullptr;
     freed_ = true;
+    cancel_lookup();
     disowned();
     // Its reference would be lost if the loop never ran again.
     if (std::exchange(deferring_, false)) {

@@ -245,6 +245,7 @@ private:
     std::size_t limited_allowance(short direction);
     void charge_limits(short direction, std::size_t bytes);
     void finish_lookup(int result, const evutil_addrinfo* found);
+    void end_lookup(int result);
 
     // It outlasts the buffers, which use it.
     std::unique_ptr<SharedLock, SharedLock::Leave> lock_;
@@ -264,7 +265,9 @@ private:
     short due_directions_ = 0;
     /// The directions for which ready_soon() is pending.
     short soon_ = 0;
-    std::uint16_t lookups_ = 0;
+    /// Those that were given up just as another thread brought their result.
+    std::uint8_t stale_lookups_ = 0;
+    bool starting_lookup_ = false;
     std::array<std::uint8_t, 2> pauses_{};
     std::uint8_t options_;
     /// The deferral is pending, and holds a reference.

@@ -67,10 +67,10 @@ void Bufferevent::connect(evdns_base* resolver, int family, const char* host, in
     };
     cancel_lookup();
     lookup_error_ = 0;
-    ++lookups_;
     retain();
     pause(EV_READ, Pause::lookup);
     pause(EV_WRITE, Pause::lookup);
+    const Raised starting{starting_lookup_};
     if (resolver == nullptr) {
         evutil_addrinfo* found = nullptr;
         const int result = evutil_getaddrinfo(host, service.data(), &hints, &found);
@@ -83,24 +83,35 @@ void Bufferevent::connect(evdns_base* resolver, int family, const char* host, in
 
 void Bufferevent::finish_lookup(int result, const evutil_addrinfo* found) {
     drop_reference();
-    if (--lookups_ == 0 || result != EVUTIL_EAI_CANCEL) {
-        lookup_ = nullptr;
-        lookup_error_ = result;
-        resume(EV_WRITE, Pause::lookup);
-        resume(EV_READ, Pause::lookup);
-    }
-    if (result == EVUTIL_EAI_CANCEL || freed_) {
+    // A result that comes at once, and so has no request, may overtake one that was given up.
+    if (stale_lookups_ > 0 && !starting_lookup_) {
+        --stale_lookups_;
         return;
     }
+    end_lookup(result);
     if (result != 0 || connect(found->ai_addr, static_cast<int>(found->ai_addrlen)) != 0) {
         trigger_event(BEV_EVENT_ERROR);
     }
 }
 
+void Bufferevent::end_lookup(int result) {
+    lookup_ = nullptr;
+    lookup_error_ = result;
+    resume(EV_WRITE, Pause::lookup);
+    resume(EV_READ, Pause::lookup);
+}
+
+// It does not wait for a callback, which never comes if the resolver or the base is freed first.
 void Bufferevent::cancel_lookup() {
-    if (lookup_ != nullptr) {
-        address_lookup.cancel(std::exchange(lookup_, nullptr));
+    if (lookup_ == nullptr) {
+        return;
     }
+    if (address_lookup.abandon(lookup_)) {
+        drop_reference();
+    } else {
+        ++stale_lookups_;
+    }
+    end_lookup(EVUTIL_EAI_CANCEL);
 }
 
 } // namespace evloom::libevent

@@ -207,6 +207,16 @@ public:
         }
     }
 
+    bool abandon() noexcept {
+        const Access access{events_};
+        if (!is_linked()) {
+            return false;
+        }
+        callback_ = [](int, evutil_addrinfo*, void*) {};
+        cancel();
+        return true;
+    }
+
     void abort(int error) noexcept override {
         stop();
         found_ = {error == DNS_ERR_CANCEL ? EVUTIL_EAI_CANCEL : EVUTIL_EAI_FAIL};
@@ -265,7 +275,9 @@ private:
 };
 
 [[gnu::constructor]] void offer_address_lookup() {
-    address_lookup = {evdns_getaddrinfo, evdns_getaddrinfo_cancel};
+    address_lookup = {evdns_getaddrinfo, [](evdns_getaddrinfo_request* request) {
+                          return reinterpret_cast<AddressSearch*>(request)->abandon();
+                      }};
 }
 
 } // namespace

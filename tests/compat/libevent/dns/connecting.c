@@ -46,3 +46,33 @@ SCENE(a_bufferevent_connects_by_name) {
     settle();
     close_stage();
 }
+
+OURS(a_look_up_does_not_keep_a_freed_bufferevent) {
+    enum { resolver_first, resolver_last, resolver_after_base, given_up_before, ways };
+    for (int way = 0; way < ways; ++way) {
+        open_stage();
+        struct evdns_base* dns = new_resolver();
+        int ends[2];
+        make_sockets(ends);
+        struct bufferevent* bev = bufferevent_socket_new(base, ends[0], BEV_OPT_CLOSE_ON_FREE);
+        bufferevent_setcb(bev, NULL, NULL, show_connection, NULL);
+        MUST(bufferevent_socket_connect_hostname(bev, dns, AF_INET, "drop", 80) == 0);
+        await(&questions, way + 1);
+        if (way == resolver_first) {
+            evdns_base_free(dns, 0);
+        } else if (way == given_up_before) {
+            MUST(bufferevent_setfd(bev, ends[0]) == 0);
+        }
+        bufferevent_free(bev);
+        if (way == resolver_last || way == given_up_before) {
+            evdns_base_free(dns, 0);
+        }
+        close_stage();
+        if (way == resolver_after_base) {
+            evdns_base_free(dns, 1);
+        }
+        char byte;
+        MUST(results == 0 && read(ends[1], &byte, 1) == 0);
+        close(ends[1]);
+    }
+}
