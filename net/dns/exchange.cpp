@@ -246,6 +246,17 @@ std::error_code Exchange::send_datagram() {
     return sent < 0 ? DnsError::unreachable : std::error_code{};
 }
 
+/// RFC 6891: a server that does not know EDNS reports a format error, and has no EDNS record. It
+/// need not repeat a question that it could not read.
+bool Exchange::is_edns_refused_by(std::string_view message) const noexcept {
+    constexpr int response = 0x80;
+    constexpr int format_error = 1;
+    return has_edns(query_) && message.size() >= header_length &&
+           message.starts_with(std::string_view{query_}.substr(0, 2)) &&
+           (message[2] & response) != 0 && (message[3] & 0x0f) == format_error &&
+           (message.size() == header_length || (is_answered_by(message) && !has_edns(message)));
+}
+
 /// It must repeat the identifier and the one question.
 bool Exchange::is_answered_by(std::string_view message) const noexcept {
     const std::string_view query = query_;
@@ -268,20 +279,17 @@ void Exchange::receive_datagram() {
     }
     const auto size = static_cast<std::size_t>(count);
     const std::string_view message{reinterpret_cast<const char*>(bytes.data()), size};
-    if (!is_answered_by(message)) {
-        return;
-    }
     constexpr unsigned truncated = 0x02;
     std::error_code error;
-    if ((bytes[2] & truncated) != 0 || size == bytes.size()) {
-        error = send_over_tcp();
-    } else if (Reply reply = parse_reply({bytes.data(), size}, request_->name, request_->type);
-               reply.error != DnsError::format_error || has_edns(message) || !has_edns(query_)) {
-        reply_ = std::move(reply);
-    } else {
-        // RFC 6891: that is how a server says that it does not know EDNS.
+    if (is_edns_refused_by(message)) {
         error = compose(0);
         error = error ? error : send_datagram();
+    } else if (!is_answered_by(message)) {
+        return;
+    } else if ((bytes[2] & truncated) != 0 || size == bytes.size()) {
+        error = send_over_tcp();
+    } else {
+        reply_ = parse_reply({bytes.data(), size}, request_->name, request_->type);
     }
     if (error) {
         reply_ = Reply{error};

@@ -59,6 +59,7 @@ private:
     std::error_code compose(int datagram_size);
     std::error_code send_datagram();
     void receive_datagram();
+    bool is_edns_refused_by(std::string_view message) const noexcept;
     bool is_answered_by(std::string_view message) const noexcept;
     std::error_code send_over_tcp();
     /// Returns a status of c-ares.

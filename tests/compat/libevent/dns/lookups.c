@@ -289,3 +289,53 @@ OURS(look_ups_wait_for_a_server_and_report_its_failure) {
     evdns_base_free(dns, 1);
     MUST(results == 1);
 }
+
+/* It knows no EDNS, and says so with a bare header. Each answer follows two false ones. */
+static void answer_as_an_old_server(int fd, short what, void* stranger) {
+    (void)what;
+    unsigned char message[600];
+    struct sockaddr_in asker;
+    struct sockaddr* to = (struct sockaddr*)&asker;
+    socklen_t length = sizeof asker;
+    const ssize_t asked = recvfrom(fd, message, 512, 0, to, &length);
+    MUST(asked > 12);
+    message[2] |= 0x80;
+    if (message[11] != 0) {
+        message[3] = 1;
+        memset(message + 4, 0, 8);
+        MUST(sendto(fd, message, 12, 0, to, length) == 12);
+        return;
+    }
+    static const unsigned char record[] = {0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 9, 0, 4, 127, 0, 0, 66};
+    const size_t size = (size_t)asked + sizeof record;
+    memcpy(message + asked, record, sizeof record);
+    message[7] = 1;
+    MUST(sendto(*(int*)stranger, message, size, 0, to, length) > 0);
+    message[0] ^= 1;
+    MUST(sendto(fd, message, size, 0, to, length) > 0);
+    message[0] ^= 1;
+    message[size - 1] = 1;
+    MUST(sendto(fd, message, size, 0, to, length) > 0);
+}
+
+static void expect_loopback(int error, char type, int count, int ttl, void* records, void* label) {
+    MUST(count == 1 && memcmp(records, "\x7f\0\0\1", 4) == 0);
+    show_result(error, type, count, ttl, records, label);
+}
+
+OURS(only_the_server_is_heard_even_if_it_is_old) {
+    open_stage();
+    const int fd = udp_socket();
+    int stranger = udp_socket();
+    snprintf(server_address, sizeof server_address, "127.0.0.1:%d", port_of(fd));
+    struct event* server =
+        event_new(base, fd, EV_READ | EV_PERSIST, answer_as_an_old_server, &stranger);
+    event_add(server, NULL);
+    struct evdns_base* dns = new_resolver();
+    evdns_base_set_option(dns, "timeout", "5");
+    MUST(evdns_base_resolve_ipv4(dns, "a.test", 0, expect_loopback, "a.test") != NULL);
+    await_results(1);
+    evdns_base_free(dns, 0);
+    event_free(server);
+    close_stage();
+}
