@@ -52,7 +52,8 @@ private:
 
 evbuffer::evbuffer() noexcept = default;
 
-evbuffer::evbuffer(Owner& owner) noexcept : owner_{&owner} {
+evbuffer::evbuffer(Owner& owner, Owner::Interest interest) noexcept
+    : owner_{&owner}, interest_{interest} {
     observe_if_needed();
 }
 
@@ -112,13 +113,21 @@ void evbuffer::defer_callbacks(event_base* base) {
     observe_if_needed();
 }
 
+void evbuffer::set_interest(Owner::Interest interest) noexcept {
+    if (std::exchange(interest_, interest) != interest) {
+        observe_if_needed();
+    }
+}
+
 void evbuffer::observe_if_needed() noexcept {
-    const bool needed = owner_ != nullptr || callbacks_ != nullptr || deferral_ != nullptr;
-    bytes.set_observer(needed ? this : nullptr);
+    bytes.set_observer(interest_ != Owner::Interest::none || tells_program() ? this : nullptr);
 }
 
 void evbuffer::buffer_changed(evloom::net::Buffer&, std::size_t added,
                               std::size_t removed) noexcept {
+    if (added == 0 && interest_ == Owner::Interest::additions && !tells_program()) {
+        return;
+    }
     added_ += added;
     removed_ += removed;
     if (batches_ == 0) {
@@ -127,7 +136,7 @@ void evbuffer::buffer_changed(evloom::net::Buffer&, std::size_t added,
     }
 }
 
-void evbuffer::announce() {
+[[gnu::always_inline]] inline void evbuffer::announce() {
     const std::size_t added = std::exchange(added_, 0);
     const std::size_t removed = std::exchange(removed_, 0);
     if (deferral_ != nullptr) {
@@ -156,7 +165,7 @@ void evbuffer::announce_and_unlock(evbuffer& second) {
     }
 }
 
-void evbuffer::call_back(std::size_t added, std::size_t removed) {
+[[gnu::noinline]] void evbuffer::call_back(std::size_t added, std::size_t removed) {
     const std::size_t size = bytes.size();
     const evbuffer_cb_info info{size + removed - added, added, removed};
     const Round round{*this};
@@ -169,7 +178,7 @@ void evbuffer::call_back(std::size_t added, std::size_t removed) {
     }
 }
 
-void evbuffer::call_back_later(std::size_t added, std::size_t removed) noexcept {
+[[gnu::noinline]] void evbuffer::call_back_later(std::size_t added, std::size_t removed) noexcept {
     Deferral& deferral = *deferral_;
     if (callbacks_ == nullptr) {
         deferral.added = deferral.removed = 0;

@@ -22,8 +22,11 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
     /// by release().
     class Owner {
     public:
-        /// Follows each change in size, with the lock held, after the program's callbacks. It is
-        /// never deferred, and the program cannot remove it. It may change the buffer.
+        /// The changes in size that it has to hear of. It may hear of others too.
+        enum class Interest : std::uint8_t { none, additions, all };
+
+        /// Follows such a change, with the lock held, after the program's callbacks. It is never
+        /// deferred, and the program cannot remove it. It may change the buffer.
         virtual void evbuffer_changed(evbuffer& buffer, std::size_t added, std::size_t removed) = 0;
         /// These enclose the time for which deferred callbacks are pending or running. retain() is
         /// called with the lock held, and release() without.
@@ -116,7 +119,7 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
     };
 
     evbuffer() noexcept;
-    explicit evbuffer(Owner& owner) noexcept;
+    evbuffer(Owner& owner, Owner::Interest interest) noexcept;
     evbuffer(const evbuffer&) = delete;
     evbuffer& operator=(const evbuffer&) = delete;
     /// Calls no callbacks, but does call the cleanup functions of references and file segments.
@@ -135,6 +138,8 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
     /// The descriptor of the last write, if that turned out to be no socket.
     int plain_descriptor = -1;
 
+    /// Needs the lock.
+    void set_interest(Owner::Interest interest) noexcept;
     bool has_callbacks() const noexcept { return callbacks_ != nullptr; }
 
     // What the calls of the same names do. They take the lock.
@@ -160,6 +165,7 @@ private:
     void call_back(std::size_t added, std::size_t removed);
     void call_back_later(std::size_t added, std::size_t removed) noexcept;
     void call_back_deferred();
+    bool tells_program() const noexcept { return callbacks_ != nullptr || deferral_ != nullptr; }
     void observe_if_needed() noexcept;
 
     unsigned batches_ = 0;
@@ -171,5 +177,6 @@ private:
     evbuffer_cb_entry* callbacks_ = nullptr;
     evbuffer_cb_entry* retired_ = nullptr;
     unsigned rounds_ = 0;
+    Owner::Interest interest_ = Owner::Interest::none;
     Deferral* deferral_ = nullptr;
 };

@@ -99,7 +99,7 @@ void Bufferevent::free() noexcept {
 
 // A callback of one of the events may be waiting for the lock in the loop's thread. The finaliser
 // runs after it. Programs also count on the memory, and the descriptor, lasting until then.
-void Bufferevent::retire() noexcept {
+[[gnu::noinline]] void Bufferevent::retire() noexcept {
     if (std::exchange(retired_, true)) {
         return;
     }
@@ -161,11 +161,13 @@ void Bufferevent::resume(short direction, Pause reason) {
     }
 }
 
-void Bufferevent::apply_watermark() {
+[[gnu::noinline]] void Bufferevent::apply_watermark() {
+    input_.set_interest(wm_read.high != 0 ? Interest::all : Interest::none);
     input_room() == 0 ? pause(EV_READ, Pause::watermark) : resume(EV_READ, Pause::watermark);
 }
 
-void Bufferevent::evbuffer_changed(evbuffer& buffer, std::size_t added, std::size_t removed) {
+[[gnu::flatten]] void Bufferevent::evbuffer_changed(evbuffer& buffer, std::size_t added,
+                                                    std::size_t removed) {
     if (retired_) {
         return;
     }
@@ -195,7 +197,7 @@ void Bufferevent::assign_events(int fd, short io) noexcept {
 }
 
 template <short Direction>
-void Bufferevent::on_event(int, short what, void* self) {
+[[gnu::flatten]] void Bufferevent::on_event(int, short what, void* self) {
     const Hold held{static_cast<Bufferevent*>(self)};
     if (held->retired_) {
         return;
@@ -218,7 +220,7 @@ const timeval* Bufferevent::timeout_for(short direction) const noexcept {
     return timeout.tv_sec != 0 || timeout.tv_usec != 0 ? &timeout : nullptr;
 }
 
-int Bufferevent::watch(short direction) noexcept {
+[[gnu::noinline]] int Bufferevent::watch(short direction) noexcept {
     if (retired_) {
         return -1;
     }
@@ -350,7 +352,7 @@ void Bufferevent::trigger_event(short what, int options) {
     }
 }
 
-void Bufferevent::give_up(short direction, int what, std::error_code error) {
+[[gnu::noinline]] void Bufferevent::give_up(short direction, int what, std::error_code error) {
     disable(direction);
     if (error) {
         errno = errno_of(error);
@@ -392,7 +394,7 @@ event* Bufferevent::new_deferral() noexcept {
     return made;
 }
 
-bool Bufferevent::claim_deferral() noexcept {
+[[gnu::noinline]] bool Bufferevent::claim_deferral() noexcept {
     if (deferral_ == nullptr) {
         deferral_ = new_deferral();
     }
@@ -406,7 +408,7 @@ bool Bufferevent::claim_deferral() noexcept {
     return true;
 }
 
-void Bufferevent::defer_calls() noexcept {
+[[gnu::noinline]] void Bufferevent::defer_calls() noexcept {
     if (claim_deferral()) {
         defer(*deferral_);
     }

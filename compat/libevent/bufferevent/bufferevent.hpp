@@ -249,8 +249,8 @@ private:
 
     // It outlasts the buffers, which use it.
     std::unique_ptr<SharedLock, SharedLock::Leave> lock_;
-    evbuffer input_{*this};
-    evbuffer output_{*this};
+    evbuffer input_{*this, Interest::none};
+    evbuffer output_{*this, Interest::additions};
     std::unique_ptr<RateLimits> limits_;
     /// Stands for the deferred callbacks. Most bufferevents never need it.
     event* deferral_ = nullptr;

@@ -69,11 +69,11 @@ int OverDescriptor::await_writable() noexcept {
 }
 
 net::Outcome OverDescriptor::take_in(net::Buffer& into, std::size_t limit) {
-    const net::Outcome outcome =
-        attempt([&] { return net::read_descriptor(fd(), is_socket_, into, limit); });
+    const auto read = [&] { return net::read_descriptor(ev_read.ev_fd, is_socket_, into, limit); };
+    net::Outcome outcome = attempt(read);
     if (outcome.error && outcome.error == std::errc::not_a_socket &&
         std::exchange(is_socket_, false)) {
-        return take_in(into, limit);
+        outcome = attempt(read);
     }
     return outcome;
 }
@@ -81,10 +81,11 @@ net::Outcome OverDescriptor::take_in(net::Buffer& into, std::size_t limit) {
 net::Outcome OverDescriptor::transmit(net::Buffer& from, std::size_t limit, bool from_kernel) {
     // Programs get by with blocking descriptors because libevent writes little at a time.
     limit = blocks() ? std::min(limit, RateLimits::default_single) : limit;
-    const net::Outcome outcome = attempt([&] { return net::write_some(fd(), from, limit); });
+    net::Outcome outcome =
+        attempt([&] { return net::write_guessing(ev_read.ev_fd, is_socket_, from, limit); });
     // The BSDs say this of a socket that the program itself is still connecting.
     if (outcome.error && !from_kernel && outcome.error == std::errc::not_connected) {
-        return {net::Outcome::blocked};
+        outcome = {net::Outcome::blocked};
     }
     return outcome;
 }

@@ -35,7 +35,8 @@ private:
     enum class Mode : std::uint8_t { unknown, blocking, non_blocking };
 
     Mode mode_ = Mode::unknown;
-    /// Until it turns out otherwise. recv() is cheaper than read().
+    /// Until it turns out otherwise. recv() is cheaper than read(), and send() needs no guard
+    /// against SIGPIPE.
     bool is_socket_ = true;
 };
 

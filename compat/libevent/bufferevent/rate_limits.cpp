@@ -57,11 +57,11 @@ RateLimits& Bufferevent::limits() {
     return *limits_;
 }
 
-std::size_t Bufferevent::limited_allowance(short direction) {
+[[gnu::noinline]] std::size_t Bufferevent::limited_allowance(short direction) {
     return limits_->allowance(direction);
 }
 
-void Bufferevent::charge_limits(short direction, std::size_t bytes) {
+[[gnu::noinline]] void Bufferevent::charge_limits(short direction, std::size_t bytes) {
     limits_->charge(direction, bytes);
 }
 

@@ -38,25 +38,29 @@ private:
         }
     }
 
-    void output_added() override {
+    [[gnu::flatten]] void output_added() override {
         if (going(EV_WRITE)) {
             await_writable();
         }
     }
 
-    void ready(short direction, bool from_kernel) override {
-        const bool was_connecting = connecting;
-        if (connecting && !finish_connecting()) {
+    [[gnu::flatten]] void ready(short direction, bool from_kernel) override {
+        if (connecting && !take_connection(direction)) [[unlikely]] {
             return;
         }
-        if (was_connecting && (!going(EV_WRITE) || output->bytes.empty())) {
+        direction == EV_READ ? receive() : send(from_kernel);
+    }
+
+    /// Returns whether to go on in the direction.
+    [[gnu::noinline]] bool take_connection(short direction) {
+        if (!finish_connecting()) {
+            return false;
+        }
+        const bool writes = going(EV_WRITE) && !output->bytes.empty();
+        if (!writes) {
             unwatch(EV_WRITE);
-        } else if (direction == EV_WRITE) {
-            send(from_kernel);
         }
-        if (direction == EV_READ && (!was_connecting || going(EV_READ))) {
-            receive();
-        }
+        return direction == EV_READ ? going(EV_READ) : writes;
     }
 
     /// Returns whether the socket is connected, and still the same after the callback.
@@ -84,12 +88,11 @@ private:
         if (paused(EV_READ)) {
             return;
         }
-        net::Outcome outcome;
         input->frozen_back = false;
-        {
+        const net::Outcome outcome = [&] {
             const evbuffer::Batch batch{*input};
-            outcome = take_in(input->bytes, limit);
-        }
+            return take_in(input->bytes, limit);
+        }();
         input->frozen_back = true;
         if (outcome.bytes > 0) {
             charge(EV_READ, outcome.bytes);
@@ -106,15 +109,17 @@ private:
         if (paused(EV_WRITE)) {
             return;
         }
-        net::Outcome outcome;
-        if (!output->bytes.empty()) {
-            output->frozen_front = false;
-            {
-                const evbuffer::Batch batch{*output};
-                outcome = transmit(output->bytes, limit, from_kernel);
-            }
-            output->frozen_front = true;
+        if (output->bytes.empty()) {
+            unwatch(EV_WRITE);
+            trigger(EV_WRITE);
+            return;
         }
+        output->frozen_front = false;
+        const net::Outcome outcome = [&] {
+            const evbuffer::Batch batch{*output};
+            return transmit(output->bytes, limit, from_kernel);
+        }();
+        output->frozen_front = true;
         if (outcome.error) {
             give_up(EV_WRITE, BEV_EVENT_ERROR, outcome.error);
             return;
