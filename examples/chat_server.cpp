@@ -32,7 +32,6 @@ public:
 private:
     void hear(int id, net::Buffer& input) {
         while (const auto line = input.read_line()) {
-            // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the loop checks it
             tell_others(id, std::to_string(id) + ": " + *line + '\n');
         }
         if (input.size() > longest_line) {

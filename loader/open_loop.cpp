@@ -10,7 +10,7 @@ Loop open_loop(const Wishes& wishes, const LoopOptions& options) {
     std::optional<Loop> loop;
     loader::start_on_best(wishes.plugin_path, loader::request_for(wishes),
                           [&](const evloom_backend& backend) { loop.emplace(backend, options); });
-    return std::move(*loop); // NOLINT(bugprone-unchecked-optional-access): or it has thrown
+    return std::move(*loop);
 }
 
 void switch_backend(Loop& loop, Wishes wishes) {

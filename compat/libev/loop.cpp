@@ -162,6 +162,7 @@ void ev_loop::dispatch() {
     } else {
         invoke_guarded();
     }
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the run has a Hold too
     in_program_ = was_in_program;
     check_for_fork();
 }

@@ -293,10 +293,8 @@ protected:
     void invoke_pending_with(Invoke invoke) {
         const Hold hold{*this};
         while (const auto event = pending_.pop()) {
-            // NOLINTBEGIN(bugprone-unchecked-optional-access): the loop's condition checks it
             counters_.events += (event->watcher->flags & Head::internal) == 0 ? 1 : 0;
             invoke(*event->watcher, event->events);
-            // NOLINTEND(bugprone-unchecked-optional-access)
         }
     }
     // A libev callback takes its own kind of watcher, which is the same thing to the machine.

@@ -18,7 +18,6 @@
 #include <poll.h>
 #include <sys/resource.h>
 
-// NOLINTBEGIN(bugprone-unchecked-optional-access): a trial fills each before its use
 namespace evloom::test {
 namespace {
 
@@ -427,4 +426,3 @@ TEST_P(FaultTest, RunningOutOfDescriptorsAtEachNumber) {
 
 } // namespace
 } // namespace evloom::test
-// NOLINTEND(bugprone-unchecked-optional-access)

@@ -14,7 +14,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-// NOLINTBEGIN(bugprone-unchecked-optional-access): another thread fills the loop in
 namespace evloom::test {
 namespace {
 
@@ -265,4 +264,3 @@ TEST_P(SharedSignalTest, MayStormWhileLoopsComeAndGo) {
 
 } // namespace
 } // namespace evloom::test
-// NOLINTEND(bugprone-unchecked-optional-access)

@@ -53,7 +53,7 @@ void Bufferevent::SharedLock::Leave::operator()(SharedLock* lock) const noexcept
 }
 
 void Bufferevent::share_lock_of(Bufferevent& other) {
-    if (other.lock_ == nullptr && other.underlying() != nullptr && &other != this) {
+    if (other.lock_ == nullptr && &other != this && other.underlying() != nullptr) {
         other.share_lock_of(*other.underlying());
     } else if (other.lock_ == nullptr) {
         auto made = std::make_unique<SharedLock>();

@@ -172,7 +172,6 @@ int event_base::call_level(int level) {
 
 // Returns false if the turn was one of the base's own.
 bool event_base::call_next() {
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the callers see to that
     const auto [head, events] = *pending().pop();
     if (is_event(*head)) [[likely]] {
         take_turn(event_of(*head), events);

@@ -53,7 +53,8 @@ int with_base(event* ev, const char* function, Action action) {
 
 int delete_event(event* ev, event_base::Blocking blocking) {
     // Programs delete and free idle events after their base.
-    if (threading.locks.lock == nullptr && !is_busy(*ev) && ev->ev_base != nullptr && !debug_mode) {
+    if (threading.locks.alloc == nullptr && !is_busy(*ev) && ev->ev_base != nullptr &&
+        !debug_mode) {
         return 0;
     }
     return with_base(ev, "event_del", [=](event_base& base) {
@@ -433,7 +434,7 @@ int event_remove_timer(event* ev) {
 }
 
 int event_pending(const event* ev, short events, timeval* tv) {
-    if (threading.locks.lock != nullptr || debug_mode || is_active(*ev) ||
+    if (threading.locks.alloc != nullptr || debug_mode || is_active(*ev) ||
         (tv != nullptr && is_busy(*ev))) {
         return pending_in_full(ev, events, tv);
     }
@@ -452,7 +453,7 @@ void event_free(event* ev) {
     if (ev == nullptr) {
         return;
     }
-    if (ev->ev_base != nullptr && (threading.locks.lock != nullptr || is_busy(*ev))) {
+    if (ev->ev_base != nullptr && (threading.locks.alloc != nullptr || is_busy(*ev))) {
         event_base& base = *ev->ev_base;
         const std::scoped_lock guard{base.lock};
         clear_flag(*ev, EVLIST_FINALIZING);

@@ -54,7 +54,6 @@ net::Buffer TlsDriver::end() noexcept {
 }
 
 net::Buffer& TlsDriver::read_ahead() noexcept {
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only between begin() and end()
     return session_->read_ahead();
 }
 

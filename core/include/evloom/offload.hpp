@@ -64,7 +64,7 @@ public:
             std::rethrow_exception(error_);
         }
         if constexpr (!std::is_void_v<T>) {
-            return std::move(*value_); // NOLINT(bugprone-unchecked-optional-access): or an error
+            return std::move(*value_);
         }
     }
 

@@ -35,7 +35,6 @@ private:
     Embedded<Timer> timer_;
 };
 
-// NOLINTBEGIN(bugprone-unchecked-optional-access): the compiler keeps the order of the calls
 template <typename A>
 class [[nodiscard]] Timeout {
     using Value = std::remove_cvref_t<decltype(std::declval<Awaiting<A>&>().await_resume())>;
@@ -80,7 +79,6 @@ private:
     Embedded<Awaiting<A>> awaiting_;
     Deadline deadline_;
 };
-// NOLINTEND(bugprone-unchecked-optional-access)
 
 } // namespace coro
 

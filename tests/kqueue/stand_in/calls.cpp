@@ -223,7 +223,7 @@ int kevent(int kq, const Kevent* changes, int change_count, Kevent* events, int 
     return wait_for_events(kq, {events, static_cast<std::size_t>(room)}, deadline);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the linker's names
+// NOLINTBEGIN(readability-identifier-naming): the linker's names
 extern "C" {
 
 int __real_close(int fd);
@@ -255,4 +255,4 @@ int __wrap_fcntl(int fd, int command, ...) {
     return 0;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

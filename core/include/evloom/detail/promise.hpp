@@ -33,7 +33,7 @@ struct EndingWith : Ending {
 
     T take() {
         Ending::take();
-        return std::move(*value); // NOLINT(bugprone-unchecked-optional-access): or it threw
+        return std::move(*value);
     }
 };
 
