@@ -77,7 +77,8 @@ ssize_t without_sigpipe(std::size_t offered, Write write) {
 #endif
 
 // writev() to a descriptor that need not be a socket.
-ssize_t write_vectors(int fd, const iovec* vectors, int count, std::size_t offered) {
+[[gnu::noinline]] ssize_t write_vectors(int fd, const iovec* vectors, int count,
+                                        std::size_t offered) {
 #if defined(__linux__) && defined(RWF_NOWAIT)
     // RWF_NOSIGNAL, of Linux 6.18, saves the two changes of the signal mask. Older kernels refuse
     // it, as do some devices and sandboxes.
@@ -158,7 +159,7 @@ Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) {
     return finish_write(from, result, offered);
 }
 
-Outcome write_file(int fd, bool is_socket, Buffer& from, Buffer::FileRange file) {
+[[gnu::noinline]] Outcome write_file(int fd, bool is_socket, Buffer& from, Buffer::FileRange file) {
     if (is_socket) {
         const ssize_t result = without_sigpipe(file.length, [&] { return send_file(fd, file); });
         if (result == 0) {
@@ -187,7 +188,7 @@ void silence_sigpipe([[maybe_unused]] int fd) noexcept {
 #endif
 }
 
-Outcome read_descriptor(int fd, bool is_socket, Buffer& into, std::size_t limit) {
+[[gnu::flatten]] Outcome read_descriptor(int fd, bool is_socket, Buffer& into, std::size_t limit) {
     if (limit == 0) {
         return {};
     }
@@ -203,7 +204,7 @@ Outcome read_descriptor(int fd, bool is_socket, Buffer& into, std::size_t limit)
     return outcome;
 }
 
-Outcome write_descriptor(int fd, bool is_socket, Buffer& from, std::size_t limit) {
+[[gnu::flatten]] Outcome write_descriptor(int fd, bool is_socket, Buffer& from, std::size_t limit) {
     limit = std::min({limit, from.size(), max_write});
     if (limit == 0) {
         return {};
