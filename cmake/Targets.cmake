@@ -44,11 +44,23 @@ function(evloom_limit_exports target script)
   endif()
 endfunction()
 
+# Lets a target find libraries at `path` from its own folder. Where the build tree has the installed
+# layout it uses that path too: the one that CMake would give it ends in an empty entry, which makes
+# the loader search the working directory.
+function(evloom_add_rpath target path)
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH
+               $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>${path})
+  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(NOT multi_config AND NOT IS_ABSOLUTE ${CMAKE_INSTALL_LIBDIR}
+     AND NOT IS_ABSOLUTE ${CMAKE_INSTALL_BINDIR})
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  endif()
+endfunction()
+
 # Installs a target into `folder`, from where it finds libevloom even after the tree is moved.
 function(evloom_install_relocatable target folder)
   cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE from)
   file(RELATIVE_PATH to_libraries ${from} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH ${origin}/${to_libraries})
+  evloom_add_rpath(${target} /${to_libraries})
   install(TARGETS ${target} DESTINATION ${folder})
 endfunction()

@@ -13,8 +13,8 @@ function(evloom_add_net_library name)
     PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PUBLIC evloom::evloom)
   set_target_properties(${target} PROPERTIES
-    EXPORT_NAME ${name} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-    INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+    EXPORT_NAME ${name} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  evloom_add_rpath(${target} "")
   evloom_limit_exports(${target} ${PROJECT_SOURCE_DIR}/loader/exports.map)
   if(NOT APPLE)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
