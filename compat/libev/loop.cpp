@@ -18,7 +18,8 @@ namespace {
 constexpr core::Dialect dialect{.lowest_priority = EV_MINPRI,
                                 .highest_priority = EV_MAXPRI,
                                 .queue_at = core::PendingQueue::End::front,
-                                .idle_locks_out_idle = true};
+                                .idle_locks_out_idle = true,
+                                .counts_time = false};
 
 // libev's default loop always has the same address. Programs keep the pointer while they destroy
 // the loop and make it anew, as after a fork.

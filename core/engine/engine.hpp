@@ -32,6 +32,8 @@ struct Dialect {
     TimerQueue::Timing timing = TimerQueue::Timing::batched;
     /// While there are no deadlines, only update_time() reads the clock, and no time is counted.
     bool time_on_demand = false;
+    /// Whether Counters::working and waiting are kept, which costs a run up to two clock readings.
+    bool counts_time = true;
 };
 
 /// The event loop under every face: the native API and the drop-ins each derive from it.

@@ -129,7 +129,7 @@ void Engine::invoke_if_pending() {
     if (pending_.empty()) {
         return;
     }
-    if (!unbooked_since_) {
+    if (!unbooked_since_ && dialect_.counts_time) {
         unbooked_since_ = clock_.read();
     }
     dispatch();
@@ -236,8 +236,10 @@ int Engine::wait(Nanos timeout, const evloom_ready** ready) {
 
 void Engine::book_time(Duration& account) noexcept {
     clock_.update();
-    account += Duration{clock_.now() - unbooked_since_.value_or(clock_.now())};
-    unbooked_since_ = clock_.now();
+    if (dialect_.counts_time) {
+        account += Duration{clock_.now() - unbooked_since_.value_or(clock_.now())};
+        unbooked_since_ = clock_.now();
+    }
 }
 
 // Returns whether anyone asked for an iteration.
