@@ -85,8 +85,10 @@ public:
             messages_.resize(batch_);
             // Not zeroed, so that only the pages that datagrams reach are ever used.
             bytes_.reset(new char[batch_ * slot_size_]); // NOLINT(modernize-make-unique)
+            count_ = batch_;
         }
-        for (std::size_t i = 0; i < batch_; ++i) {
+        // The system has changed only the messages that it filled last time.
+        for (std::size_t i = 0; i < count_; ++i) {
             slots_[i].vector = {&bytes_[i * slot_size_], slot_size_};
             messages_[i] = make_message(slots_[i].vector, &slots_[i].from, sizeof slots_[i].from);
         }
