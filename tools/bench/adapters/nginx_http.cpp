@@ -25,6 +25,10 @@ void run(const Job& job) {
     if (job.backend != "epoll") {
         throw Unavailable{"cannot use " + job.backend};
     }
+    // By default nginx takes 512 connections, and closes idle ones as it nears that.
+    if (job.size > 400) {
+        throw Unavailable{"too many connections"};
+    }
     share_this_processor();
     const evloom::test::Nginx nginx{"keepalive_requests 1000000000;"};
     HttpClients clients{nginx.port(), job.size, depth, await_input};

@@ -17,8 +17,8 @@ std::vector<Row> wide_rows() {
     };
     const Task start_up = in("programs", "start_up");
     const Task start_up_whole = in("programs", "start_up_whole");
-    const Task two_chains{"two_cores:chain", 1000};
-    const Task two_echoes{"two_cores:stream_echo_small", 100};
+    const Task two_chains{"two_cores:chain", 20};
+    const Task two_echoes{"two_cores:stream_echo_small", 20};
     const Task two_senders{"two_cores:async_send", 100};
     // clang-format off
     return {
