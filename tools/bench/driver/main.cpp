@@ -143,6 +143,12 @@ void run(int argc, char** argv) {
     } else if (given.contains("smoke")) {
         settings.rounds = 1;
         settings.milliseconds = 0;
+        // Rows that differ only in size become one task. A buffer's size is in bytes, and cheap.
+        for (Row& row : rows) {
+            const std::size_t most = row.task.workload.starts_with("buffer_") ? 100 : 20;
+            row.task.size = std::min(row.task.size, most);
+            row.task.slow = false;
+        }
         const Results results{rows, contestants, settings};
         std::cout << "Every workload that ran did its work.\n";
     } else {

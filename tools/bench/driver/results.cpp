@@ -18,8 +18,6 @@
 namespace bench {
 namespace {
 
-constexpr std::size_t smoke_size = 100;
-
 std::string worker_path(const Task& task, const Contestant& contestant, const Settings& settings) {
     return settings.workers + "/evbench_" + contestant.worker + (task.suite.empty() ? "" : "_") +
            task.suite;
@@ -31,8 +29,6 @@ struct Outcome {
 };
 
 Outcome run_worker(const Task& task, const Contestant& contestant, const Settings& settings) {
-    const std::size_t size =
-        settings.milliseconds == 0 ? std::min(task.size, smoke_size) : task.size;
     // Paths travel in the environment, so that the shell never parses them.
     setenv("EVBENCH_WORKER", worker_path(task, contestant, settings).c_str(), 1);
     setenv("EVBENCH_DROP_INS", settings.drop_ins.c_str(), 1);
@@ -41,8 +37,8 @@ Outcome run_worker(const Task& task, const Contestant& contestant, const Setting
     if (!contestant.drop_in.empty()) {
         command << R"(EVBENCH_DROP_IN=1 LD_LIBRARY_PATH="$EVBENCH_DROP_INS" )";
     }
-    command << R"(exec "$EVBENCH_WORKER" )" << task.workload << ' ' << size << ' ' << task.backend
-            << ' ' << settings.milliseconds;
+    command << R"(exec "$EVBENCH_WORKER" )" << task.workload << ' ' << task.size << ' '
+            << task.backend << ' ' << settings.milliseconds;
 
     FILE* pipe = popen(command.str().c_str(), "r");
     if (pipe == nullptr) {

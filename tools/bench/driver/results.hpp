@@ -10,7 +10,7 @@ namespace bench {
 
 struct Settings {
     int rounds = 11;
-    /// How long a worker repeats its work. Zero is a smoke run, on small sizes.
+    /// How long a worker repeats its work. Zero is a smoke run.
     int milliseconds = 15;
     /// The folders of the workers and of the drop-ins.
     std::string workers;
