@@ -11,11 +11,12 @@ static void note(struct ev_loop* loop, ev_timer* timer, int events) {
     *(int*)timer->data = events;
 }
 
-static void fire(int* fired) {
+static void fire(void* fired) {
     struct ev_loop* loop = ev_default_loop(0);
     ev_timer timer = {.at = -1, .cb = note, .data = fired}; // Due at once.
     ev_timer_start(loop, &timer);
     ev_run(loop, 0);
+    ev_loop_destroy(loop);
 }
 #else
 #include <event2/event.h>
@@ -25,10 +26,11 @@ static void note(int fd, short events, void* fired) {
     *(int*)fired = events;
 }
 
-static void fire(int* fired) {
+static void fire(void* fired) {
     struct event_base* base = event_base_new();
     event_base_once(base, -1, EV_TIMEOUT, note, fired, NULL);
     event_base_dispatch(base);
+    event_base_free(base);
 }
 #endif
 
