@@ -20,7 +20,8 @@ enum class Expectation : std::uint8_t { none, proceed, unknown };
 struct Head {
     /// Of a request: a token, in the case in which it was sent.
     std::string method;
-    /// Of a request, as it was sent. It may hold spaces, but no control characters.
+    /// Of a request, as it was sent. It may hold spaces, but control characters only after
+    /// HeadParser::take_odd_text().
     std::string target;
     /// Of a reply.
     int status = 0;

@@ -186,17 +186,30 @@ std::string_view take_line(std::string_view& text) noexcept {
     return line;
 }
 
+/// Whether it is a control character that cannot end a line or a C string.
+bool is_odd(char letter) noexcept {
+    const auto code = static_cast<unsigned char>(letter);
+    return (code < ' ' || code == 0x7f) && fits_in_line({&letter, 1});
+}
+
+bool frames_body(std::string_view name) noexcept {
+    return equal_ignoring_case(name, "Content-Length") ||
+           equal_ignoring_case(name, "Transfer-Encoding");
+}
+
 /// A first line as Beast wants it, and what had to be disguised for that.
 class FirstLine {
 public:
-    FirstLine(Kind kind, std::string_view line) {
+    FirstLine(Kind kind, std::string_view line, bool odd_text) {
         line = without_blanks(line);
         const std::string_view first = take_until(line, ' ');
         if (kind == Kind::request) {
             const std::size_t last = line.rfind(' ') + 1;
             target_ = without_blanks(line.substr(0, last));
             std::string disguised{target_};
-            std::ranges::replace(disguised, ' ', '+');
+            std::ranges::replace_if(
+                disguised,
+                [&](char letter) { return letter == ' ' || (odd_text && is_odd(letter)); }, '+');
             strict_ = std::string{first} + ' ' + disguised + ' ' + read_version(line.substr(last));
         } else {
             line = without_blanks(line);
@@ -245,8 +258,7 @@ Error unfold(std::string_view text, std::vector<char>& strict) {
         if (!is_blank(line.front())) {
             name = line.substr(0, line.find(':'));
             append(strict, "\r\n");
-        } else if (name.empty() || equal_ignoring_case(name, "Content-Length") ||
-                   equal_ignoring_case(name, "Transfer-Encoding")) {
+        } else if (name.empty() || frames_body(name)) {
             // A proxy that does not unfold would disagree about the body.
             return Error::bad_field;
         } else if (!without_blanks(line).empty()) {
@@ -258,10 +270,39 @@ Error unfold(std::string_view text, std::vector<char>& strict) {
     return Error::none;
 }
 
+/// Overwrites what Beast would refuse in the values of an unfolded head, with a letter that gives
+/// them no meaning. No byte moves, so the fields that are found fit the true text too.
+void disguise_values(std::vector<char>& text) noexcept {
+    const auto writable = [&](std::string_view part) {
+        return std::span{text}.subspan(part.data() - text.data(), part.size());
+    };
+    std::string_view rest = view_of(text);
+    take_line(rest);
+    while (!rest.empty()) {
+        std::string_view value = take_line(rest);
+        const std::string_view name = take_until(value, ':');
+        if (frames_body(name) || !fits_in_line(value)) {
+            continue;
+        }
+        std::ranges::replace_if(
+            writable(value), [](char letter) { return is_odd(letter) && !is_blank(letter); }, '^');
+        const bool listed = equal_ignoring_case(name, "Connection") ||
+                            equal_ignoring_case(name, "Proxy-Connection");
+        while (listed && !value.empty()) {
+            const std::string_view element = without_blanks(take_until(value, ','));
+            if (!is_token(element)) {
+                std::ranges::fill(writable(element), '^');
+            }
+        }
+    }
+}
+
 } // namespace
 
 void HeadParser::start(Kind kind) noexcept {
+    const bool odd_text = odd_text_;
     *this = {};
+    odd_text_ = odd_text;
     kind_ = kind;
 }
 
@@ -286,7 +327,7 @@ bool HeadParser::read(Buffer& input, std::uint64_t limit, Head& head) {
     const bool line_ended = crlf_ || bare_lf_ || kind_ == Kind::trailers;
     if (line_ended && !std::exchange(first_line_checked_, true)) {
         std::string_view lines = view_of(text);
-        error_ = FirstLine{kind_, take_line(lines)}.error();
+        error_ = FirstLine{kind_, take_line(lines), odd_text_}.error();
     }
     if (error_ == Error::none && taken_ >= limit) {
         error_ = line_ended ? Error::head_too_large : Error::start_line_too_long;
@@ -353,11 +394,17 @@ Error HeadParser::parse(Head& head) const {
     const std::vector<char> original = std::exchange(text, {});
     fields.clear();
     std::string_view rest = view_of(original);
-    const FirstLine line{kind_, take_line(rest)};
+    const FirstLine line{kind_, take_line(rest), odd_text_};
     append(text, line.strict());
     Error error = line.error() != Error::none ? line.error() : unfold(rest, text);
     if (error == Error::none) {
+        std::vector<char> unfolded;
+        if (odd_text_) {
+            unfolded = text;
+            disguise_values(text);
+        }
         error = parse_strictly(kind_, view_of(text), head, fields);
+        std::ranges::copy(unfolded, text.begin());
         line.undisguise(head);
     }
     if (bare_lf_ && (crlf_ || head.framing == Framing::chunked)) {

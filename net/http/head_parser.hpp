@@ -16,6 +16,9 @@ public:
     enum class Kind : std::uint8_t { request, reply, trailers };
 
     void start(Kind kind) noexcept;
+    /// From now on it also takes control characters other than CR, LF and NUL in a target or a
+    /// value, and any Connection or Proxy-Connection. The fields that frame a body stay strict.
+    void take_odd_text() noexcept { odd_text_ = true; }
 
     /// Returns whether it has finished, with error() or with all of `head` filled in. `head` must
     /// be left alone from the first byte until then. Each byte is looked at a fixed number of
@@ -39,6 +42,7 @@ private:
     std::size_t line_length_ = 0;
     Error error_ = Error::none;
     Kind kind_ = Kind::request;
+    bool odd_text_ = false;
     bool begun_ = false;
     bool after_cr_ = false;
     bool bare_lf_ = false;

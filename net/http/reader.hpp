@@ -14,6 +14,8 @@ public:
 
     /// Begins the next message.
     void start(HeadParser::Kind kind) noexcept;
+    /// See HeadParser.
+    void take_odd_text() noexcept { parser_.take_odd_text(); }
     /// Just after Step::head: no body follows, whatever the fields say.
     void skip_body() noexcept;
     /// Gives `head`, any number of `body`, and `end`; `wait` in between; or `error`.

@@ -25,11 +25,17 @@ void try_machine(std::string_view bytes, unsigned choice) {
     const Limits limits = (choice & 4) != 0 ? Limits{.head = 64, .body = 8}
                                             : Limits{Limits::unlimited, Limits::unlimited};
     using Sizes = std::array<std::size_t, 2>;
+    const auto read = [&](Transcript& transcript, const Sizes& sizes) {
+        if ((choice & 8) != 0) {
+            transcript.take_odd_text();
+        }
+        return transcript.of(bytes, sizes);
+    };
     Transcript whole{limits, method};
-    const std::string expected = whole.of(bytes, Sizes{bytes.size(), 1});
-    for (const Sizes sizes : {Sizes{1, 1}, Sizes{1 + (choice >> 3), 2}}) {
+    const std::string expected = read(whole, {bytes.size(), 1});
+    for (const Sizes sizes : {Sizes{1, 1}, Sizes{1 + (choice >> 4), 2}}) {
         Transcript divided{limits, method};
-        ensure(divided.of(bytes, sizes) == expected, "the same is read in any pieces");
+        ensure(read(divided, sizes) == expected, "the same is read in any pieces");
         ensure(divided.sent() == whole.sent(), "the same is sent for any pieces");
     }
 }

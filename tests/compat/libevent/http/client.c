@@ -75,6 +75,7 @@ SCENE(replies_are_read) {
     } cases[] = {
         {OK("Content-Length: 3\r\nA: 1\r\n 2\r\n") "abc", 0},
         {OK(CHUNKED) "1\r\na\r\n2\r\nbc\r\n0\r\nTrailer: t\r\n\r\n", 0},
+        {OK("Content-Length: 0\r\nA: \1\177\r\nConnection: a; b\r\n"), 0},
         {"HTTP/1.1 204 Nothing At All\r\n\r\n", 0},
         {"HTTP/1.1 304 \r\nContent-Length: 3\r\n\r\n", 0},
         {"HTTP/1.1 404 No\nContent-Length: 1\n\na", 0},

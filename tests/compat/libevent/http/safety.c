@@ -36,6 +36,14 @@ OURS(doubtful_framing_is_refused) {
         {POST("Transfer-Encoding: gzip, chunked\r\n") "0\r\n\r\n" GET("/smuggled"), "501"},
         {POST(CHUNKED) "0x0\r\n\r\n" GET("/smuggled"), "400"},
         {POST(CHUNKED) "1\r\nab\r\n0\r\n\r\n" GET("/smuggled"), "400"},
+        {POST("Transfer-Encoding: \vchunked\r\n") "0\r\n\r\n" GET("/smuggled"), "400"},
+        {POST("Transfer-Encoding: \1, chunked\r\n") "0\r\n\r\n" GET("/smuggled"), "400"},
+        {POST("Transfer-Encoding\v: chunked\r\n") "0\r\n\r\n" GET("/smuggled"), "400"},
+        {POST("Content-Length: 35\f\r\n") GET("/smuggled"), "400"},
+        {POST("A: b\r\n\vContent-Length: 35\r\n") GET("/smuggled"), "400"},
+        {POST("A: \1\rContent-Length: 35\r\n") GET("/smuggled"), "400"},
+        {POST("Connection: a b\rContent-Length: 35\r\n") GET("/smuggled"), "400"},
+        {GET("/\1\rb") GET("/smuggled"), "400"},
         {"CONNECT a^b HTTP/1.1\r\n\r\n" GET("/smuggled"), "400"},
     };
     open_stage(count_and_answer);
