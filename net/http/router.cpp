@@ -4,6 +4,7 @@
 
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 namespace evloom::net::http::serving {
 namespace {
@@ -27,6 +28,15 @@ Parameter parse_parameter(std::string_view segment, std::size_t position, bool l
         refuse_route(segment, "must be the last segment");
     }
     return {std::string{name}, position, rest};
+}
+
+std::string rank_of(std::string_view pattern, const std::vector<Parameter>& parameters) {
+    std::string rank(static_cast<std::size_t>(std::ranges::count(pattern, '/')), '0');
+    for (const Parameter& parameter : parameters) {
+        rank[parameter.position] = parameter.rest ? '2' : '1';
+    }
+    // A pattern that goes on is more specific than one that ends here.
+    return rank + '3';
 }
 
 const Route* route_for(const std::list<Route>& routes, std::string_view method) noexcept {
@@ -66,7 +76,8 @@ void Router::add(std::string_view method, std::string_view pattern,
     if (std::ranges::any_of(node.routes, [&](const Route& old) { return old.method == name; })) {
         refuse_route(pattern, "has a handler for " + name + " already");
     }
-    Route route{std::move(name), nullptr, std::move(handler), options};
+    Route route{std::move(name), nullptr, std::move(handler), options,
+                rank_of(pattern, parameters)};
     if (!parameters.empty()) {
         route.parameters = std::make_shared<const std::vector<Parameter>>(std::move(parameters));
     }
@@ -110,12 +121,12 @@ Router::Node& Router::node_for(std::string_view pattern, std::vector<Parameter>&
 
 // Shows the visitor the routes of each pattern that matches, best first, until it returns true.
 template <typename Visitor>
-bool Router::visit(const Target& target, Visitor visitor) const {
-    return visit(target.segments().empty() ? pathless_ : root_, target.segments(), visitor);
+bool Router::visit(Segments segments, Visitor visitor) const {
+    return visit(segments.empty() ? pathless_ : root_, segments, visitor);
 }
 
 template <typename Visitor>
-bool Router::visit(const Node& node, std::span<const std::string_view> segments, Visitor& visitor) {
+bool Router::visit(const Node& node, Segments segments, Visitor& visitor) {
     if (segments.empty()) {
         return visitor(node.routes);
     }
@@ -133,17 +144,42 @@ bool Router::visit(const Node& node, std::span<const std::string_view> segments,
 }
 
 const Route* Router::find(std::string_view method, const Target& target) const {
+    return find(method, target.segments());
+}
+
+const Route* Router::find(std::string_view method, Segments segments) const {
     const Route* found = nullptr;
-    visit(target, [&](const std::list<Route>& routes) {
+    visit(segments, [&](const std::list<Route>& routes) {
         found = route_for(routes, method);
         return found != nullptr;
     });
     return found;
 }
 
+bool Router::is_detour(std::string_view method, const Target& target, const Route& route) const {
+    std::string_view path = target.path();
+    if (!route.parameters ||
+        (path.find("//") == std::string_view::npos &&
+         std::cmp_equal(std::ranges::count(path, '/'), target.segments().size()))) {
+        return false;
+    }
+    // The path as a file system reads it.
+    std::vector<std::string_view> plain;
+    while (!path.empty()) {
+        if (const std::string_view segment = wire::take_until(path, '/'); !segment.empty()) {
+            plain.push_back(segment);
+        }
+    }
+    if (target.path().ends_with('/')) {
+        plain.emplace_back();
+    }
+    const Route* const rival = find(method, plain);
+    return rival != nullptr && rival != &route && rival->rank <= route.rank;
+}
+
 std::string Router::allowed(const Target& target) const {
     std::set<std::string_view> methods;
-    visit(target, [&](const std::list<Route>& routes) {
+    visit(target.segments(), [&](const std::list<Route>& routes) {
         for (const Route& route : routes) {
             methods.insert({route.method, "OPTIONS", route.method == "GET" ? "HEAD" : "OPTIONS"});
         }

@@ -25,6 +25,8 @@ struct Route {
     std::shared_ptr<const std::vector<Parameter>> parameters;
     Handler<const Exchange&> handler;
     RouteOptions options;
+    /// The kinds of its segments. A more specific pattern sorts first.
+    std::string rank;
 };
 
 /// A tree of path segments. The time to find a route depends on the patterns' depth, not their
@@ -37,10 +39,15 @@ public:
 
     /// Null if there is none. A route stays at its address.
     const Route* find(std::string_view method, const Target& target) const;
+    /// Whether the target, for which find() gave `route`, gets round a route that is at least as
+    /// specific by doubling or encoding slashes. A parameter would then name that route's path.
+    bool is_detour(std::string_view method, const Target& target, const Route& route) const;
     /// The value of an Allow field; empty if no pattern matches.
     std::string allowed(const Target& target) const;
 
 private:
+    using Segments = std::span<const std::string_view>;
+
     struct Node {
         std::list<Route> routes;
         std::map<std::string, std::unique_ptr<Node>, std::less<>> literals;
@@ -49,11 +56,11 @@ private:
     };
 
     Node& node_for(std::string_view pattern, std::vector<Parameter>& parameters);
+    const Route* find(std::string_view method, Segments segments) const;
     template <typename Visitor>
-    bool visit(const Target& target, Visitor visitor) const;
+    bool visit(Segments segments, Visitor visitor) const;
     template <typename Visitor>
-    static bool visit(const Node& node, std::span<const std::string_view> segments,
-                      Visitor& visitor);
+    static bool visit(const Node& node, Segments segments, Visitor& visitor);
 
     Node root_;
     /// For the pattern "*".

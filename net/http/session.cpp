@@ -256,6 +256,9 @@ void Session::open_exchange() {
     if (route == nullptr) {
         return refuse_unrouted();
     }
+    if (engine_->router.is_detour(head.method, record.target, *route)) {
+        return refuse(Error::bad_target);
+    }
     machine_.limits().body = route->options.body_limit.value_or(engine_->options.limits.body);
     if (head.framing == wire::Framing::length && head.length > machine_.limits().body) {
         return refuse(Error::body_too_large);

@@ -63,6 +63,28 @@ TEST_F(HttpServer, RoutesByMethodAndDecodedPath) {
     }
 }
 
+TEST_F(HttpServer, LetsNoSpellingOfSlashesGetRoundARoute) {
+    for (const char* guarded : {"/admin/{page...}", "/files/secret/key", "/a/{b}/c", "/folder/"}) {
+        server->get(guarded, [](const Exchange& exchange) { exchange.reply("guard"); });
+    }
+    for (const char* open : {"/{path...}", "/files/{path}"}) {
+        server->get(open,
+                    [](const Exchange& exchange) { exchange.reply(exchange.parameter("path")); });
+    }
+    for (const std::string path : {"//admin/x", "/admin%2Fx", "/%2fadmin/x", "/admin%2F", "/a//b/c",
+                                   "/files/secret%2Fkey", "/files/secret//key", "/folder//"}) {
+        EXPECT_TRUE(answer(ask("GET " + path)).starts_with("400 ")) << path;
+    }
+    for (const auto& [path, expected] :
+         std::vector<std::pair<std::string, std::string>>{{"/admin/x", "guard"},
+                                                          {"/admin//x%2Fy", "guard"},
+                                                          {"//other%2Fx", "other/x"},
+                                                          {"/files/a%2Fb", "a/b"},
+                                                          {"/to/http://h/", "to/http://h/"}}) {
+        EXPECT_EQ(body_of(answer(ask("GET " + path))), expected) << path;
+    }
+}
+
 TEST_F(HttpServer, RefusesWithAStatusAndItsCause) {
     start({.limits = {.head = 2 * mib, .body = 10}});
     const std::vector<std::pair<std::string, Error>> rows{
