@@ -4,6 +4,9 @@
 #include "tests/support/forked_child.hpp"
 #include "tests/support/temp_folder.hpp"
 
+#include <evloom/coroutines.hpp>
+#include <evloom/net/acceptor.hpp>
+
 #include <array>
 
 #include <fcntl.h>
@@ -196,6 +199,55 @@ TEST_P(Sockets, OutOfDescriptorsAListenerBacksOffReportsOnceAndResumes) {
             EXPECT_EQ(errors.back(), std::errc::too_many_files_open);
         }
     }));
+}
+
+TEST_P(Sockets, OutOfDescriptorsAnAcceptorReportsAndItsTaskWaits) {
+    EXPECT_TRUE(test::passes_in_child([] {
+        Loop loop = open();
+        Acceptor acceptor{loop, any_port()};
+        std::vector<std::error_code> errors;
+        const Handler<std::error_code> note = [&](std::error_code error) {
+            errors.push_back(error);
+        };
+        acceptor.on_error(note);
+        int accepted = 0;
+        const auto task = spawn(loop, [&]() -> Task<> {
+            while (co_await acceptor.accept_socket()) {
+                ++accepted;
+            }
+        });
+        // As above, for UBSan.
+        note({});
+        errors.clear();
+        const Descriptor early = test::connect_to_loopback(acceptor.local_address().port());
+        ASSERT_TRUE(test::run_until(loop, [&] { return accepted == 1; }));
+
+        const Descriptor client = test::connect_to_loopback(acceptor.local_address().port());
+        rlimit normal{};
+        ::getrlimit(RLIMIT_NOFILE, &normal);
+        const rlimit exhausted{static_cast<rlim_t>(test::duplicate(client).get()), normal.rlim_max};
+        ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &exhausted), 0);
+        for (int i = 0; i < 4 && errors.empty(); ++i) {
+            loop.run_once();
+        }
+        ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &normal), 0);
+        ASSERT_EQ(errors.size(), 1U);
+        EXPECT_EQ(errors[0], std::errc::too_many_files_open);
+        EXPECT_TRUE(test::run_until(loop, [&] { return accepted == 2; }));
+    }));
+}
+
+TEST_P(Sockets, ReadSomeTellsBytesWaitingTheEndAndFailureApart) {
+    test::SocketPair pair;
+    Buffer bytes;
+    EXPECT_EQ(read_some(pair.near.get(), bytes).status, Outcome::blocked);
+    test::put(pair.far, "abcde");
+    pair.far = Descriptor{};
+    EXPECT_EQ(read_some(pair.near.get(), bytes, 2).bytes, 2U);
+    EXPECT_EQ(read_some(pair.near.get(), bytes).bytes, 3U);
+    EXPECT_EQ(read_some(pair.near.get(), bytes).status, Outcome::end);
+    EXPECT_EQ(read_some(test::Pipe{}.writer.get(), bytes).error, std::errc::bad_file_descriptor);
+    EXPECT_EQ(bytes.to_string(), "abcde");
 }
 
 TEST_P(Sockets, ConnectingTriesEveryAddressWithoutWaitingAfterAFailure) {

@@ -419,7 +419,9 @@ TEST_P(DnsHazards, NewOptionsApplyToPendingLookUps) {
     resolver.set_options({.resolv_conf = "", .hosts = "", .max_in_flight = 0});
     EXPECT_TRUE(sleeps(loop));
     EXPECT_TRUE(tracked.query.active());
+    EXPECT_EQ(resolver.options().max_in_flight, 0U);
     resolver.set_options(only({good.address()}));
+    EXPECT_EQ(resolver.options().settings.servers, std::vector{good.address()});
     loop.run();
     EXPECT_EQ(tracked.ends, success);
 }

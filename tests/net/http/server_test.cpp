@@ -149,6 +149,25 @@ TEST_F(HttpServer, RepliesInOrderAndKeepsARequestForItsCopies) {
                 !held.query("d"));
 }
 
+TEST_F(HttpServer, ServesAGivenSocketAndTellsWhoAsksAndHow) {
+    Descriptor listening = test::listen_on_loopback();
+    const std::uint16_t port = test::port_of(listening);
+    ASSERT_EQ(server->listen(std::move(listening)), Address("127.0.0.1", port));
+    const Descriptor socket = test::connect_to_loopback(port);
+    test::put(socket, "GET /hold HTTP/1.0\r\n\r\n");
+    ASSERT_TRUE(test::run_until(*loop, [&] { return static_cast<bool>(held); }));
+    EXPECT_EQ(held.version(), 10);
+    EXPECT_EQ(held.peer_address(), Address::of_socket(socket.get()));
+    ASSERT_NE(held.transport(), nullptr);
+    EXPECT_EQ(Address::of_socket(held.transport()->fd()).port(), port);
+    held.reply(204);
+    spin();
+    EXPECT_EQ(held.transport(), nullptr);
+
+    client(ask("GET /hold"));
+    EXPECT_EQ(held.version(), 11);
+}
+
 TEST_F(HttpServer, AsksForABodyOnlyWhenItIsWanted) {
     const std::string expecting = "Expect: 100-Continue\r\nContent-Length: 2\r\n";
     EXPECT_EQ(answer(ask("POST /hold", expecting)), "100 Continue||");

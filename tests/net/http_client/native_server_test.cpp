@@ -106,6 +106,30 @@ TEST_F(HttpClient, StreamsAGibibyteEachWayInAFewMebibytes) {
     EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
+Task<> echo_with_trailers(Client& client, std::string url) {
+    Transfer transfer{client, streamed(std::move(url))};
+    Buffer data;
+    data.append("moved");
+    (co_await transfer.write(data)).value();
+    EXPECT_TRUE(data.empty());
+    EXPECT_FALSE(transfer.trailers().contains("Sum"));
+    transfer.end({{"Sum", "5"}});
+    while (co_await transfer.read(data)) {
+    }
+    EXPECT_EQ(data.to_string(), "moved");
+    EXPECT_EQ(transfer.trailers().get("Sum"), "5");
+}
+
+TEST_F(HttpClient, TransfersABufferAndTrailers) {
+    Server server{*loop};
+    server.route("PUT", "/", [](const Exchange& exchange) {
+        exchange.write(exchange.body());
+        exchange.end(exchange.trailers());
+    });
+    const std::string address = "http://" + server.listen({"127.0.0.1", 0}).to_string();
+    run_task([&] { return echo_with_trailers(*client, address); });
+}
+
 TEST_F(HttpClient, SharesAFewConnectionsToTheNativeServerAmongManyCalls) {
     use({.connections_per_origin = 4});
     Server server{*loop};

@@ -87,7 +87,9 @@ TEST_P(TlsTraffic, TruncationIsAnErrorUnlessAllowed) {
     for (const bool allowed : {false, true}) {
         join(sockets());
         converse();
+        EXPECT_FALSE(client->tls->truncation_allowed());
         client->tls->set_truncation_allowed(allowed);
+        EXPECT_EQ(client->tls->truncation_allowed(), allowed);
         server->stream.write(" and a part");
         server->stream.flush();
         ::shutdown(server->tls->fd(), SHUT_WR);
