@@ -12,6 +12,11 @@
 
 namespace evloom::net::http {
 
+using Errors = std::vector<std::error_code>;
+
+inline const std::string hello = "200 OK|Content-Length: 5||hello";
+inline const std::string in_chunks = "200 OK|Transfer-Encoding: chunked||";
+
 /// A request without a body.
 inline std::string ask(std::string_view line, std::string_view fields = {}) {
     return std::string{line} + " HTTP/1.1\r\nHost: h\r\n" + std::string{fields} + "\r\n";
@@ -30,6 +35,10 @@ inline std::string brief(std::string text) {
         }
     }
     return text;
+}
+
+inline std::string body_of(const std::string& reply) {
+    return reply.substr(reply.find("||") + 2);
 }
 
 /// A server on a loop whose time moves only with pass(), and clients in memory.

@@ -1,0 +1,205 @@
+// Look-ups that are cut short, and what they leave of the process.
+
+#include "tests/net/dns/scripted_server.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/descriptors.hpp"
+#include "tests/support/forked_child.hpp"
+
+#include <fcntl.h>
+
+namespace evloom::test {
+namespace {
+
+using namespace net;
+using namespace std::chrono_literals;
+
+EVLOOM_BACKEND_SUITE(DnsLifetime, BackendTest);
+
+TEST_P(DnsLifetime, CancellingClosesTheSocketAndMakesRoom) {
+    Loop loop = open();
+    ScriptedServer server{loop};
+    ResolverOptions options = only({server.address()});
+    options.max_in_flight = 2;
+    Resolver resolver{loop, options};
+    const std::vector<int> idle = open_descriptors();
+    Tracked first{resolver};
+    Tracked second{resolver};
+    Tracked third{resolver};
+    ASSERT_TRUE(run_until(loop, [&] { return server.asked.size() == 2; }));
+    EXPECT_TRUE(sleeps(loop));
+    EXPECT_EQ(server.asked.size(), 2U);
+    EXPECT_NE(server.asked[0].from, server.asked[1].from);
+
+    server.script = answer_loopback;
+    first.query.cancel();
+    ASSERT_TRUE(run_until(loop, [&] { return !third.query.active(); }));
+    EXPECT_TRUE(second.query.active());
+    second.query = {};
+    EXPECT_EQ(open_descriptors(), idle);
+    EXPECT_FALSE(loop.run_nowait());
+    EXPECT_EQ(first.ends, Ends{});
+    EXPECT_EQ(second.ends, Ends{});
+    EXPECT_EQ(third.ends, success);
+}
+
+TEST_P(DnsLifetime, DestroyingTheResolverEndsEachLookUpOnce) {
+    Loop loop = open();
+    const ScriptedServer silent{loop};
+    ResolverOptions options = only({silent.address()});
+    options.max_in_flight = 1;
+    auto resolver = std::make_unique<Resolver>(loop, options);
+    const Tracked sent{*resolver};
+    const Tracked queued{*resolver};
+    const Stream stream{loop, connect(loop, *resolver, "a.test", 1)};
+    ASSERT_TRUE(run_until(loop, [&] { return !silent.asked.empty(); }));
+
+    const Query killer = resolver->addresses("::1", 0, [&](auto) { resolver.reset(); });
+    const Tracked answered{*resolver, "localhost"};
+    loop.run();
+    EXPECT_EQ(sent.ends, Ends{DnsError::cancelled});
+    EXPECT_EQ(queued.ends, Ends{DnsError::cancelled});
+    EXPECT_EQ(answered.ends, success);
+    EXPECT_EQ(stream.error(), DnsError::cancelled);
+}
+
+TEST_P(DnsLifetime, HandlersMayCancelThrowAndStartMore) {
+    Loop loop = open();
+    Resolver resolver{loop, only({})};
+    Query own;
+    Query victim;
+    own = resolver.addresses("::1", 0, [&](auto) {
+        own.cancel();
+        victim.cancel();
+        throw std::runtime_error{"from the handler"};
+    });
+    victim = resolver.addresses("::1", 0, [](auto) { ADD_FAILURE(); });
+    const Tracked later{resolver, "localhost"};
+    EXPECT_THROW(loop.run(), std::runtime_error);
+    loop.run();
+    EXPECT_EQ(later.ends, success);
+
+    int calls = 0;
+    Handler<Answer<Address>> again = [&](auto) {
+        ++calls;
+        own = resolver.addresses("::1", 0, again);
+    };
+    own = resolver.addresses("::1", 0, again);
+    loop.run_once();
+    EXPECT_EQ(calls, 1);
+}
+
+TEST_P(DnsLifetime, SurvivesItsLoopMovingAndEnding) {
+    auto first = std::make_unique<Loop>(open());
+    const ScriptedServer silent{*first};
+    Resolver resolver{*first, only({silent.address()})};
+    auto loop = std::make_unique<Loop>(std::move(*first));
+    first.reset();
+    const Tracked sent{resolver};
+    ASSERT_TRUE(run_until(*loop, [&] { return !silent.asked.empty(); }));
+
+    const Query killer = resolver.addresses("::1", 0, [&](auto) { loop.reset(); });
+    const Tracked ready{resolver, "localhost"};
+    loop->run();
+    EXPECT_FALSE(sent.query.active());
+    EXPECT_FALSE(ready.query.active());
+    EXPECT_EQ(sent.ends, Ends{});
+    EXPECT_EQ(ready.ends, Ends{});
+    EXPECT_THROW(Tracked{resolver}, std::logic_error);
+}
+
+TEST_P(DnsLifetime, NewOptionsApplyToPendingLookUps) {
+    Loop loop = open();
+    const ScriptedServer silent{loop};
+    const ScriptedServer good{loop, answer_loopback};
+    Resolver resolver{loop, only({silent.address()})};
+    const Tracked tracked{resolver};
+    ASSERT_TRUE(run_until(loop, [&] { return !silent.asked.empty(); }));
+
+    resolver.set_options({.resolv_conf = "", .hosts = "", .max_in_flight = 0});
+    EXPECT_TRUE(sleeps(loop));
+    EXPECT_TRUE(tracked.query.active());
+    EXPECT_EQ(resolver.options().max_in_flight, 0U);
+    resolver.set_options(only({good.address()}));
+    EXPECT_EQ(resolver.options().settings.servers, std::vector{good.address()});
+    loop.run();
+    EXPECT_EQ(tracked.ends, success);
+}
+
+TEST_P(DnsLifetime, AForkedChildLeavesTheParentsAnswerAlone) {
+    Loop loop = open();
+    ScriptedServer server{loop};
+    ResolverOptions options = only({server.address()});
+    options.settings.timeout = 60s;
+    Resolver resolver{loop, options};
+    const Tracked tracked{resolver};
+    ASSERT_TRUE(run_until(loop, [&] { return !server.asked.empty(); }));
+    server.send(server.asked[0], answer_loopback(server.asked[0]));
+
+    server.script = [](const Asked& asked) { return asked.reply(3); };
+    EXPECT_TRUE(passes_in_child([&] {
+        ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.active(); }));
+        EXPECT_EQ(tracked.ends, Ends{DnsError::not_found});
+    }));
+    ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.active(); }));
+    EXPECT_EQ(tracked.ends, success);
+}
+
+TEST_P(DnsLifetime, ItsSocketsStayOutOfTheProgramsWay) {
+    EXPECT_TRUE(passes_in_child([&] {
+        Loop loop = open();
+        const ScriptedServer silent{loop};
+        Resolver resolver{loop, only({silent.address()})};
+        ::close(STDIN_FILENO);
+        const std::vector<int> before = open_descriptors();
+        const Tracked tracked{resolver};
+        ASSERT_TRUE(run_until(loop, [&] { return !silent.asked.empty(); }));
+        std::vector<int> added = open_descriptors();
+        std::erase_if(added, [&](int fd) { return std::count(before.begin(), before.end(), fd); });
+        ASSERT_EQ(added.size(), 1U);
+        EXPECT_GT(added[0], STDERR_FILENO);
+        EXPECT_EQ(::fcntl(added[0], F_GETFD), FD_CLOEXEC);
+    }));
+}
+
+TEST_P(DnsLifetime, ReportsALackOfDescriptorsAndRecovers) {
+    EXPECT_TRUE(passes_in_child([&] {
+        Loop loop = open();
+        const ScriptedServer server{loop, answer_loopback};
+        Resolver resolver{loop, only({server.address()})};
+        // UBSan needs a descriptor the first time that it checks a type.
+        const Tracked first{resolver};
+        loop.run();
+
+        const Tracked starved{resolver};
+        const Pipe pipe;
+        ASSERT_TRUE(set_descriptor_limit(64));
+        std::vector<Descriptor> hoard;
+        for (int fd = 0; (fd = ::dup(pipe.reader.get())) >= 0;) {
+            hoard.emplace_back(fd);
+        }
+        loop.run();
+        hoard.clear();
+        ASSERT_EQ(starved.ends.size(), 1U);
+        EXPECT_EQ(starved.ends[0], std::errc::too_many_files_open);
+        EXPECT_EQ(texts(addresses(loop, resolver, "a.test")), loopback);
+    }));
+}
+
+TEST_P(DnsLifetime, ConnectingDoesNotWaitForAFamilyThatGetsNoAnswer) {
+    Loop loop = open();
+    const ScriptedServer server{
+        loop, [](const Asked& asked) { return asked.wants_ipv4() ? answer_loopback(asked) : ""; }};
+    ResolverOptions options = only({server.address()});
+    options.settings.timeout = 60s;
+    Resolver resolver{loop, options};
+    Listener listener{loop, Address{"127.0.0.1", 0}, [](Descriptor, const Address&) {}};
+    listener.pause();
+    Stream stream{loop, connect(loop, resolver, "a.test", listener.local_address().port())};
+    stream.pause_reading();
+    ASSERT_TRUE(run_until(loop, [&] { return stream.state() != Stream::State::connecting; }));
+    EXPECT_EQ(stream.peer_address(), listener.local_address());
+    EXPECT_FALSE(loop.run_nowait()) << "the other question is still being asked";
+}
+
+} // namespace
+} // namespace evloom::test
