@@ -63,6 +63,9 @@ evhttp_bound_socket* accept_on(evhttp& server, int fd) {
 } // namespace evloom::libevent::http
 
 evhttp::~evhttp() {
+    if (freed != nullptr) {
+        *freed = true;
+    }
     while (!sockets.empty()) {
         evhttp_del_accept_socket(this, &sockets.front());
     }

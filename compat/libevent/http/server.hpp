@@ -44,6 +44,8 @@ struct evhttp final : evloom::libevent::Hooked {
 
     bufferevent* (*make_stream)(event_base*, void*) = nullptr;
     void* make_stream_argument = nullptr;
+    /// While make_stream runs, where the destructor leaves word.
+    bool* freed = nullptr;
     /// The program's, or null.
     const char* default_content_type = "text/html; charset=ISO-8859-1";
     evloom::libevent::http::SizeLimits limits;

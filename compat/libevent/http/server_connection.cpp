@@ -9,6 +9,7 @@
 #include "net/http/syntax.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace evloom::libevent::http {
 namespace {
@@ -53,11 +54,21 @@ ServerConnection::Peer ServerConnection::peer_at(const sockaddr& address, sockle
 
 void ServerConnection::open(evhttp& server, Descriptor socket, const sockaddr& peer,
                             socklen_t size) {
+    bool server_freed = false;
+    // The callback may run the loop, and so be called again.
+    bool* const outer = std::exchange(server.freed, &server_freed);
     bufferevent* const supplied = server.make_stream != nullptr
                                       ? server.make_stream(server.base, server.make_stream_argument)
                                       : nullptr;
+    if (!server_freed) {
+        server.freed = outer;
+    } else if (outer != nullptr) {
+        *outer = true;
+    }
     auto* const made = or_else<ServerConnection*>(nullptr, [&] {
-        return new ServerConnection{server, peer_at(peer, size), supplied, socket.get()};
+        return server_freed
+                   ? nullptr
+                   : new ServerConnection{server, peer_at(peer, size), supplied, socket.get()};
     });
     if (made == nullptr) {
         if (supplied != nullptr) {

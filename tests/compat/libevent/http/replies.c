@@ -357,3 +357,20 @@ SCENE(programs_bring_and_take_bufferevents) {
     }
     close_stage();
 }
+
+static struct bufferevent* free_instead_of_making(struct event_base* on, void* supply) {
+    evhttp_free(server);
+    server = NULL;
+    return *(int*)supply ? bufferevent_socket_new(on, -1, BEV_OPT_CLOSE_ON_FREE) : NULL;
+}
+
+OURS(a_server_may_be_freed_while_it_asks_for_a_bufferevent) {
+    for (int supply = 0; supply < 2; ++supply) {
+        open_stage(answer);
+        evhttp_set_bevcb(server, free_instead_of_making, &supply);
+        const int client = call();
+        MUST(strcmp(hear(client), "<end>") == 0 && server == NULL);
+        hang_up(client);
+        close_stage();
+    }
+}
