@@ -31,7 +31,7 @@ public:
         for (Link& link : links_) {
             servers_.emplace_back(loop_, link.near.release());
         }
-        loop_.run_nowait();
+        settle();
     }
 
     void exchange(std::size_t size, std::size_t first, std::size_t last) {
@@ -48,7 +48,12 @@ public:
         }
     }
 
-    void settle() { loop_.run_nowait(); }
+    /// A lazy loop takes up to three iterations to bring the kernel up to date.
+    void settle() {
+        for (int iteration = 0; iteration < 3; ++iteration) {
+            loop_.run_nowait();
+        }
+    }
 
     CpuMeter meter;
 
