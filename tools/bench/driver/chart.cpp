@@ -29,6 +29,7 @@ constexpr Headline headlines[] = {
     {"echo", "TCP echo on bare watchers"},
     {"programs.nghttpd", "nghttpd, unchanged"},
     {"programs.memcached", "memcached, unchanged"},
+    {"dns.client", "DNS look-ups"},
     {"loop.life", "making a loop"},
     {"programs.start.time", "starting a minimal C program"},
 };
@@ -50,7 +51,7 @@ constexpr int bars_top = 74;
 
 /// The axis is logarithmic.
 long place_of(double ratio) {
-    return 440 + std::lround(64 * std::log2(std::clamp(ratio, 0.15, 36.0)));
+    return 400 + std::lround(54 * std::log2(std::clamp(ratio, 0.125, 100.0)));
 }
 
 /// A row's cells, by the heads of their columns.
@@ -139,7 +140,7 @@ void draw_chart(std::istream& page, std::ostream& out) {
         draw_text(out, x + 16, 48, "start", series.label);
         x += 125;
     }
-    for (const char* tick : {"0.25", "0.5", "1", "2", "4", "8", "16", "32"}) {
+    for (const char* tick : {"0.25", "0.5", "1", "2", "4", "8", "16", "32", "64"}) {
         const double ratio = std::stod(tick);
         out << "<g opacity='" << (ratio == 1 ? 1 : 0.2) << "'>";
         draw_box(out, place_of(ratio), bars_top - 8, 1, bottom - bars_top + 8, "#747d88");
