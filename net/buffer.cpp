@@ -82,12 +82,7 @@ void Buffer::append(std::string_view bytes) {
 }
 
 void Buffer::prepend(std::string_view bytes) {
-    if (head_ == nullptr || bytes.empty() || bytes.size() > head_->room_before()) [[unlikely]] {
-        prepend_with_new_block(bytes);
-        return;
-    }
-    copy_to_front(bytes);
-    tell(bytes.size(), 0);
+    detail::Chain::prepend(*this, bytes);
 }
 
 [[gnu::noinline]] void Buffer::prepend_with_new_block(std::string_view bytes) {
@@ -98,7 +93,7 @@ void Buffer::prepend(std::string_view bytes) {
     const std::string_view rest = bytes.substr(0, bytes.size() - here);
     Segment::Owned fresh = rest.empty() ? nullptr : Segment::make(rest.size());
     if (here > 0) {
-        copy_to_front(bytes.substr(rest.size()));
+        detail::Chain::copy_to_front(*this, bytes.substr(rest.size()));
     }
     if (fresh) {
         // At the end of its block, which leaves the room to further calls.
@@ -108,15 +103,6 @@ void Buffer::prepend(std::string_view bytes) {
         front_changed();
     }
     tell(bytes.size(), 0);
-}
-
-// For bytes that fit before the head's.
-[[gnu::always_inline]] inline void Buffer::copy_to_front(std::string_view bytes) noexcept {
-    head_->data -= bytes.size();
-    head_->size += bytes.size();
-    size_ += bytes.size();
-    front_changed();
-    std::memcpy(head_->data, bytes.data(), bytes.size());
 }
 
 std::span<char> Buffer::reserve(std::size_t count) {
@@ -458,11 +444,6 @@ void Buffer::take_all(Buffer& from) noexcept {
 
 void Buffer::drop_reservation() noexcept {
     const Segment::Owned dropped{std::exchange(reserved_, nullptr)};
-}
-
-void Buffer::front_changed() noexcept {
-    cursor_ = {};
-    scanned_ = 0;
 }
 
 void Buffer::tell(std::size_t added, std::size_t removed) noexcept {

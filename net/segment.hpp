@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 
@@ -77,6 +78,29 @@ struct Chain {
         Segment* last = buffer.reserved_ != nullptr ? buffer.reserved_ : buffer.tail_;
         return last == nullptr ? std::span<char>{}
                                : std::span{last->data + last->size, last->room_after()};
+    }
+
+    /// Buffer::prepend(), which as a call into another library would be slower than libevent's.
+    static void prepend(Buffer& buffer, std::string_view bytes) {
+        if (buffer.head_ == nullptr || bytes.empty() || bytes.size() > buffer.head_->room_before())
+            [[unlikely]] {
+            buffer.prepend_with_new_block(bytes);
+            return;
+        }
+        copy_to_front(buffer, bytes);
+        if (buffer.observer_ != nullptr) {
+            buffer.tell(bytes.size(), 0);
+        }
+    }
+
+    /// For bytes that fit before the head's.
+    static void copy_to_front(Buffer& buffer, std::string_view bytes) noexcept {
+        Segment& head = *buffer.head_;
+        head.data -= bytes.size();
+        head.size += bytes.size();
+        buffer.size_ += bytes.size();
+        buffer.front_changed();
+        std::memcpy(head.data, bytes.data(), bytes.size());
     }
 
     /// For one who may write to the bytes: what is known of them no longer holds.

@@ -94,7 +94,7 @@ int evbuffer_prepend(evbuffer* buf, const void* data, size_t size) {
         return size == 0 ? 0 : -1;
     }
     return or_else(-1, [&] {
-        buf->bytes.prepend({static_cast<const char*>(data), size});
+        Chain::prepend(buf->bytes, {static_cast<const char*>(data), size});
         return 0;
     });
 }

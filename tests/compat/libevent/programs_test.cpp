@@ -29,10 +29,11 @@ Names public_exports(const std::string& part) {
     return names;
 }
 
-Texts missing_from(const Names& present, const Names& wanted) {
-    Texts missing;
-    std::ranges::set_difference(wanted, present, std::back_inserter(missing));
-    return missing;
+/// What the first has and the second lacks.
+Texts difference(const Names& first, const Names& second) {
+    Texts names;
+    std::ranges::set_difference(first, second, std::back_inserter(names));
+    return names;
 }
 
 TEST(LibeventBinary, HasEveryPublicExportAndTheScenesCallEach) {
@@ -50,9 +51,9 @@ TEST(LibeventBinary, HasEveryPublicExportAndTheScenesCallEach) {
                                               name.find("8evbuffer") != std::string::npos);
         });
         EXPECT_FALSE(wanted.empty());
-        EXPECT_EQ(missing_from(ours, wanted), Texts{});
-        EXPECT_EQ(missing_from(wanted, ours), Texts{});
-        EXPECT_EQ(missing_from(called, wanted), Texts{});
+        EXPECT_EQ(difference(wanted, ours), Texts{});
+        EXPECT_EQ(difference(ours, wanted), Texts{});
+        EXPECT_EQ(difference(wanted, called), Texts{});
     }
 }
 

@@ -183,7 +183,6 @@ private:
     void append_external(Segment* segment, std::string_view bytes) noexcept;
     void append_to_reservation(std::string_view bytes);
     void prepend_with_new_block(std::string_view bytes);
-    void copy_to_front(std::string_view bytes) noexcept;
     std::string_view join_front(std::size_t count);
     void copy_in(std::string_view bytes);
     void copy_to_new_blocks(std::string_view bytes);
@@ -192,7 +191,10 @@ private:
     void take_part(Buffer& from, std::size_t count);
     bool copy_if_sparse(std::size_t count) noexcept;
     void drop_reservation() noexcept;
-    void front_changed() noexcept;
+    void front_changed() noexcept {
+        cursor_ = {};
+        scanned_ = 0;
+    }
     void tell(std::size_t added, std::size_t removed) noexcept;
 
     Segment* head_ = nullptr;
