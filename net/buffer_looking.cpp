@@ -179,16 +179,21 @@ std::optional<Buffer::FileRange> Buffer::front_file() const noexcept {
 
 std::size_t Buffer::peek_memory(std::span<std::string_view> pieces,
                                 std::size_t count) const noexcept {
+    // Asking a segment touches a second cache line.
+    const bool has_files = file_bytes_ != 0;
     std::size_t filled = 0;
-    for (const Segment* segment = head_;
-         segment != nullptr && !segment->in_file() && count > 0 && filled < pieces.size();
+    for (const Segment* segment = head_; segment != nullptr && count > 0 && filled < pieces.size();
          segment = segment->next) {
-        pieces[filled++] = {segment->data, segment->size};
-        if (segment->size >= count) {
-            pieces[filled - 1].remove_suffix(segment->size - count);
+        if (has_files && segment->in_file()) {
             break;
         }
-        count -= segment->size;
+        const std::size_t size = segment->size;
+        if (size >= count) {
+            pieces[filled++] = {segment->data, count};
+            break;
+        }
+        pieces[filled++] = {segment->data, size};
+        count -= size;
     }
     return filled;
 }

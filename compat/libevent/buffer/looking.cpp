@@ -54,6 +54,24 @@ int peek_extents(const Buffer& bytes, std::size_t offset, std::size_t end, bool 
     return static_cast<int>(count);
 }
 
+std::size_t count_of(const evbuffer& buffer, ev_ssize_t size) noexcept {
+    return size < 0 ? buffer.bytes.size() : static_cast<std::size_t>(size);
+}
+
+unsigned char* expose(const evbuffer& buffer, std::string_view bytes) noexcept {
+    Chain::expose(buffer.bytes);
+    return reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
+}
+
+[[gnu::noinline]] unsigned char* lock_and_pull_up(evbuffer& buffer, ev_ssize_t size) {
+    const std::scoped_lock locked{buffer.lock};
+    const std::size_t count = count_of(buffer, size);
+    if (count == 0 || count > buffer.bytes.size()) {
+        return nullptr;
+    }
+    return expose(buffer, or_else(std::string_view{}, [&] { return buffer.bytes.pull_up(count); }));
+}
+
 } // namespace
 
 size_t evbuffer_get_length(const evbuffer* buf) {
@@ -82,17 +100,13 @@ ev_ssize_t evbuffer_copyout_from(evbuffer* buf, const evbuffer_ptr* pos, void* d
 }
 
 unsigned char* evbuffer_pullup(evbuffer* buf, ev_ssize_t size) {
-    const std::scoped_lock locked{buf->lock};
-    const std::size_t count = size < 0 ? buf->bytes.size() : static_cast<std::size_t>(size);
-    if (count == 0 || count > buf->bytes.size()) {
-        return nullptr;
+    if (buf->lock.handle() == nullptr) [[likely]] {
+        const std::string_view front = front_in_memory(*buf);
+        if (const std::size_t count = count_of(*buf, size); count > 0 && count <= front.size()) {
+            return expose(*buf, front);
+        }
     }
-    Chain::expose(buf->bytes);
-    std::string_view front = front_in_memory(*buf);
-    if (front.size() < count) {
-        front = or_else(std::string_view{}, [&] { return buf->bytes.pull_up(count); });
-    }
-    return reinterpret_cast<unsigned char*>(const_cast<char*>(front.data()));
+    return lock_and_pull_up(*buf, size);
 }
 
 int evbuffer_peek(evbuffer* buffer, ev_ssize_t len, evbuffer_ptr* start_at, evbuffer_iovec* vec_out,
