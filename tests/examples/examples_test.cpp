@@ -319,6 +319,9 @@ TEST_P(HttpExample, SurvivesClientsThatLeaveWithoutTheirReplies) {
 }
 
 TEST_P(HttpExample, WaitsOutALackOfDescriptorsWithoutSpinning) {
+#ifdef EVLOOM_TESTED_WITH_UBSAN
+    GTEST_SKIP() << "UBSan needs a pipe to check a virtual call, and takes its lack for a fault";
+#endif
     Server server{on_backend(example("http_server")), "32"};
     std::vector<Descriptor> crowd(40);
     for (Descriptor& client : crowd) {

@@ -45,10 +45,11 @@ TEST(LibeventBinary, HasEveryPublicExportAndTheScenesCallEach) {
         SCOPED_TRACE(part);
         const Names wanted = public_exports(part);
         Names ours = symbols(library(EVLOOM_DROP_INS, part), "--defined-only");
-        // The C++ names are for the other parts.
+        // The C++ names are for the other parts. UBSan adds the types of functions.
         std::erase_if(ours, [](const std::string& name) {
-            return name.starts_with("_Z") && (name.find("6evloom8libevent") != std::string::npos ||
-                                              name.find("8evbuffer") != std::string::npos);
+            return name.starts_with("_Z") &&
+                   (name.find("6evloom8libevent") != std::string::npos ||
+                    name.find("8evbuffer") != std::string::npos || name.starts_with("_ZTIF"));
         });
         EXPECT_FALSE(wanted.empty());
         EXPECT_EQ(difference(wanted, ours), Texts{});
