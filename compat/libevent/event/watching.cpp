@@ -164,7 +164,6 @@ int event_base::add_until(event& ev, const Nanos* deadline) noexcept {
 void event_base::watch(event& ev, int fd) {
     Head& head = head_of(ev);
     const int interest = interest_of(ev, backend());
-    // libevent has no word for a number that names another file, so any that is unwatched may.
     const bool unwatched = events_wanted(fd) == 0;
     // A bad descriptor is reported at once. The kernel refuses it if it can be told now; otherwise
     // it is checked, unless the last wait had it.
@@ -175,7 +174,9 @@ void event_base::watch(event& ev, int fd) {
         !core::is_open(fd)) {
         throw_unwatchable(fd, EBADF);
     }
-    if (attach_io(head, fd, interest, unwatched)) {
+    // libevent has no word for a number that names another file. It tells the kernel of all new
+    // interest, so programs get away with reusing a number then.
+    if (attach_io(head, fd, interest, unwatched || (interest & ~events_wanted(fd)) != 0)) {
         fds().put_first(head, fd);
         tells_kernel ? flush_fd(fd) : wake();
     }

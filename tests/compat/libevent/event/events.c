@@ -93,6 +93,26 @@ SCENE(descriptors) {
     event_base_free(base);
 }
 
+SCENE(a_number_is_reused_under_an_event) {
+    struct event_base* base = event_base_new();
+    int ends[2];
+    make_sockets(ends);
+    struct event forgotten;
+    struct event writer;
+    event_assign(&forgotten, base, ends[0], EV_READ, trace, "forgotten");
+    event_assign(&writer, base, ends[0], EV_WRITE, trace, "writer");
+    event_add(&forgotten, NULL);
+    event_add(&writer, NULL);
+    SHOW(step(base));
+    close(ends[0]);
+    close(ends[1]);
+    make_sockets(ends);
+    MUST(ends[0] == event_get_fd(&writer));
+    SHOW(event_add(&writer, NULL));
+    SHOW(step(base));
+    event_base_free(base);
+}
+
 SCENE(edges_and_closing) {
     struct event_config* config = event_config_new();
     event_config_require_features(config, EV_FEATURE_ET | EV_FEATURE_EARLY_CLOSE);
