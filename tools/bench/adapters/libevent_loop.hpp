@@ -11,7 +11,9 @@ struct LibeventLoop {
         const std::unique_ptr<event_config, void (*)(event_config*)> config{event_config_new(),
                                                                             event_config_free};
         bool supported = false;
-        for (const char** method = event_get_supported_methods(); *method; ++method) {
+        // Each call frees libevent's last list, which another thread may be reading.
+        static const char** const methods = event_get_supported_methods();
+        for (const char** method = methods; *method; ++method) {
             if (*method == backend) {
                 supported = true;
             } else {
