@@ -19,7 +19,7 @@ constexpr core::Dialect dialect{.lowest_priority = EV_MINPRI,
                                 .highest_priority = EV_MAXPRI,
                                 .queue_at = core::PendingQueue::End::front,
                                 .idle_locks_out_idle = true,
-                                .counts_time = false};
+                                .time_keeping = core::Dialect::TimeKeeping::each_iteration};
 
 // libev's default loop always has the same address. Programs keep the pointer while they destroy
 // the loop and make it anew, as after a fork.
@@ -62,7 +62,8 @@ void ev_loop::operator delete(void* place) noexcept { // NOLINT(misc-new-delete-
 }
 
 ev_loop::ev_loop(const evloom_backend& backend, unsigned loop_flags, Role role)
-    : Engine{backend, options_for(loop_flags), dialect}, flags_{loop_flags}, process_{::getpid()} {
+    : Engine{backend, options_for(loop_flags), dialect}, flags_{loop_flags},
+      process_{(loop_flags & EVFLAG_FORKCHECK) != 0 ? ::getpid() : 0} {
     if (role == Role::default_loop) {
         children().reap_all();
         unblock_if_asked(SIGCHLD);

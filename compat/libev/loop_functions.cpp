@@ -116,6 +116,7 @@ void ev_set_loop_release_cb(ev_loop* loop, ev_loop_callback release, ev_loop_cal
     loop->release_hook = release;
     loop->acquire_hook = acquire;
     loop->announce_polls();
+    ev_loop::attempt([loop] { loop->expect_wake_ups(); }, libev::report_system_error);
 }
 
 void ev_feed_event(ev_loop* loop, void* w, int revents) {

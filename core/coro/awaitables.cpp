@@ -23,7 +23,11 @@ void Readiness::await_suspend(Continuation task) {
         events_ = occurred;
         task.resume();
     };
-    io_.emplace(task.loop(), on_ready).start(fd_, events_);
+    Loop& loop = task.loop();
+    io_.emplace(loop, on_ready).watch(fd_, events_, known_to_ == nullptr || *known_to_ != &loop);
+    if (known_to_ != nullptr) {
+        *known_to_ = &loop;
+    }
 }
 
 Result<Events> Readiness::await_resume() noexcept {

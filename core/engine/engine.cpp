@@ -14,12 +14,8 @@ Engine::Engine(const evloom_backend& backend, const LoopOptions& options, const 
 }
 
 // For a face whose constructor throws. After retire() there is nothing left to release.
-[[gnu::noinline]] Engine::~Engine() {
+Engine::~Engine() {
     release();
-}
-
-void Engine::invoke_cleanup_watchers() {
-    invoke_phase(cleanup_, Events::cleanup);
 }
 
 void Engine::retire() noexcept {
@@ -27,7 +23,7 @@ void Engine::retire() noexcept {
     let_go();
 }
 
-[[gnu::noinline]] void Engine::release() noexcept {
+void Engine::release() noexcept {
     if (std::exchange(retired_, true)) {
         return;
     }
@@ -65,11 +61,11 @@ bool Engine::admit(Head& watcher, int fd, int events) {
     return true;
 }
 
-void Engine::watch_own(Head& watcher, int fd) {
+void Engine::watch_own(Head& watcher, int fd, int events) {
     fds_.cover(fd);
     // The number was free, so whoever watches it was watching a closed descriptor.
     fds_.evict(fd, EBADF);
-    start_io(watcher, fd, EVLOOM_READ, true);
+    start_io(watcher, fd, events, true);
     fds_.mark_internal(fd);
 }
 
@@ -92,6 +88,7 @@ void Engine::move_timer(Head& watcher, Nanos deadline) noexcept {
 
 void Engine::start_signal(Head& watcher, int signal_number) {
     if (watcher.slot == 0) {
+        expect_wake_ups();
         signals_.start(watcher, signal_number);
         disturb();
     }
@@ -106,6 +103,7 @@ void Engine::stop_signal(Head& watcher, int signal_number) noexcept {
 
 void Engine::start_async(Head& watcher, int& sent) {
     if (watcher.slot == 0) {
+        expect_wake_ups();
         asyncs_.start(watcher, sent);
         disturb();
     }

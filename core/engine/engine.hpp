@@ -14,6 +14,7 @@
 
 #include <evloom/loop_options.hpp>
 
+#include <cerrno>
 #include <memory>
 #include <optional>
 
@@ -23,6 +24,15 @@ namespace evloom::core {
 
 /// Where the faces differ in the order and the timing of callbacks.
 struct Dialect {
+    enum class TimeKeeping {
+        /// While there are no deadlines, only update_time() reads the clock.
+        on_demand,
+        /// The clock is read around each wait.
+        each_iteration,
+        /// And at the ends of a run too, for Counters::working and waiting.
+        counted,
+    };
+
     int lowest_priority = -2;
     int highest_priority = 2;
     /// `front` calls the watcher that became pending last first. Timers are earliest first anyway.
@@ -30,10 +40,7 @@ struct Dialect {
     /// Whether idle watchers lock out those of a lower priority.
     bool idle_locks_out_idle = false;
     TimerQueue::Timing timing = TimerQueue::Timing::batched;
-    /// While there are no deadlines, only update_time() reads the clock, and no time is counted.
-    bool time_on_demand = false;
-    /// Whether Counters::working and waiting are kept, which costs a run up to two clock readings.
-    bool counts_time = true;
+    TimeKeeping time_keeping = TimeKeeping::counted;
 };
 
 /// The event loop under every face: the native API and the drop-ins each derive from it.
@@ -86,6 +93,14 @@ public:
 
     /// Has before_wait() and after_wait() called around a look that does not block, too.
     void announce_polls() noexcept { announces_polls_ = true; }
+    /// Must come before a wait that the waker may have to end. Until then the backend is spared its
+    /// descriptor. Signal and async watchers and pollable_fd() see to this themselves.
+    /// Throws KernelError.
+    void expect_wake_ups() {
+        if (wake_interest_ == 0) [[unlikely]] {
+            begin_to_expect_wake_ups();
+        }
+    }
 
     void suspend() noexcept;
     void resume() noexcept;
@@ -247,7 +262,7 @@ public:
     void deactivate(Head& watcher) noexcept;
 
     /// Watches a descriptor that the engine has just opened.
-    void watch_own(Head& watcher, int fd);
+    void watch_own(Head& watcher, int fd, int events = EVLOOM_READ);
     /// False in a forked child, until it has made kernel state of its own.
     bool owns_kernel_state() const noexcept {
         return kernel_fork_count_ == fork_count() && !fork_reported_;
@@ -295,7 +310,9 @@ protected:
     void invoke_pending_with(Invoke invoke) {
         const Hold hold{*this};
         while (const auto event = pending_.pop()) {
-            counters_.events += (event->watcher->flags & Head::internal) == 0 ? 1 : 0;
+            if ((event->watcher->flags & Head::internal) == 0) [[likely]] {
+                ++counters_.events;
+            }
             invoke(*event->watcher, event->events);
         }
     }
@@ -330,22 +347,28 @@ private:
     bool admit(Head& watcher, int fd, int events);
     WatcherList& phase(WatcherKind kind) noexcept;
 
-    void iterate(bool may_block);
+    // The calls between these steps would be a third of an iteration's instructions.
+    [[gnu::always_inline]] inline void iterate(bool may_block);
+    [[gnu::always_inline]] inline void invoke_phase(WatcherList& list, Events events);
+    [[gnu::always_inline]] inline void invoke_if_pending();
+    [[gnu::always_inline]] inline bool look_for_events(bool may_block, std::size_t pending_before);
+    [[gnu::always_inline]] inline Nanos time_to_wait() noexcept;
+    [[gnu::always_inline]] inline int wait(Nanos timeout, const evloom_ready** ready);
+    [[gnu::always_inline]] inline void book_time(Duration& account) noexcept;
+    [[gnu::always_inline]] inline bool collect_wake_ups() noexcept;
+    [[gnu::always_inline]] inline void collect_timers() noexcept;
+
     void announce_fork() noexcept;
-    void invoke_phase(WatcherList& list, Events events);
-    void invoke_if_pending();
-    bool look_for_events(bool may_block, std::size_t pending_before);
-    Nanos time_to_wait() noexcept;
     Nanos time_to_wake(TimerQueue::Timing timing) noexcept;
-    int wait(Nanos timeout, const evloom_ready** ready);
-    bool collect_wake_ups() noexcept;
-    void collect_timers() noexcept;
     void expire(std::span<const TimerEntry> due, Nanos now, Nanos last_look) noexcept;
     void collect_idle_watchers() noexcept;
     bool keeps_time() const noexcept {
-        return !dialect_.time_on_demand || !timers_.empty() || !periodics_.empty();
+        return dialect_.time_keeping != Dialect::TimeKeeping::on_demand || !timers_.empty() ||
+               !periodics_.empty();
     }
-    void book_time(Duration& account) noexcept;
+    bool counts_time() const noexcept {
+        return dialect_.time_keeping == Dialect::TimeKeeping::counted;
+    }
     bool fork_unannounced() const noexcept {
         return announced_fork_count_ != fork_count() || report_unannounced_;
     }
@@ -355,7 +378,8 @@ private:
     void repair();
     void close_kernel_state(bool all) noexcept;
     void open_kernel_state();
-    void replay() noexcept;
+    void watch_waker(int interest);
+    void begin_to_expect_wake_ups();
     void park() noexcept;
     void unpark() noexcept;
 
@@ -370,7 +394,10 @@ private:
     FdTable fds_{memory(), pending_, roster_};
     BackendInstance backend_;
     std::shared_ptr<Waker> waker_;
-    Head wake_watcher_ = internal_head(nullptr, [](Engine*, Head*, int) {});
+    /// collect_wake_ups() takes its events. It is called only if its number has been given away.
+    Head wake_watcher_ =
+        internal_head(nullptr, [](Engine* engine, Head*, int) { engine->note_damage(-ESTALE); });
+    int wake_interest_ = 0;
     Portal portal_;
 
     WatcherList idle_{memory(), roster_};

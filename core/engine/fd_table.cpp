@@ -250,7 +250,7 @@ int FdTable::apply(BackendInstance& backend, std::span<evloom_change> changes) n
     return 0;
 }
 
-[[gnu::noinline]] int FdTable::flush(BackendInstance& backend) noexcept {
+int FdTable::flush(BackendInstance& backend) noexcept {
     const bool free_changes = backend.has_trait(EVLOOM_FREE_CHANGES);
     std::size_t kept = 0;
     for (std::size_t at = 0; at < changed_.size(); at += batch_size) {

@@ -10,7 +10,7 @@ namespace evloom::core {
 
 namespace {
 
-[[noreturn, gnu::noinline]] void throw_wait_failure(int error, const evloom_backend& backend) {
+[[noreturn]] void throw_wait_failure(int error, const evloom_backend& backend) {
     throw KernelError{error, std::string{"cannot wait with "} + backend.name};
 }
 
@@ -27,7 +27,7 @@ public:
     RunScope(const RunScope&) = delete;
     RunScope& operator=(const RunScope&) = delete;
 
-    ~RunScope() {
+    [[gnu::always_inline]] ~RunScope() {
         engine_.waiting_ = false;
         if (engine_.stop_ == Stop::innermost) {
             engine_.stop_ = Stop::none;
@@ -50,9 +50,7 @@ private:
     std::uint64_t events_before_ = engine_.counters_.events;
 };
 
-// Flattened, since the calls between the steps would be a third of an iteration's instructions.
-// Whatever is large or rare below it is marked noinline, or a unity build would take minutes.
-[[gnu::flatten]] bool Engine::run(Run mode) {
+bool Engine::run(Run mode) {
     const RunScope scope{*this};
     // A daemon closes all descriptors before it settles down, and a loop asleep would never know.
     if (mode == Run::until_stopped && !descriptors_intact()) {
@@ -83,14 +81,14 @@ void Engine::iterate(bool may_block) {
     }
     prepare_owed_ = !pending_.empty();
 
-    collect_idle_watchers();
-    for (Head* watcher : check_.watchers()) {
-        pending_.push(*watcher, bits(Events::check), PendingQueue::End::front);
+    if (!idle_.empty()) {
+        collect_idle_watchers();
     }
+    pending_.push_all(check_.watchers(), bits(Events::check), PendingQueue::End::front);
     invoke_if_pending();
 }
 
-[[gnu::flatten]] bool Engine::gather(bool may_block) {
+bool Engine::gather(bool may_block) {
     // A thread that is cancelled leaves the wait by unwinding.
     struct WaitScope {
         bool& waiting;
@@ -102,7 +100,7 @@ void Engine::iterate(bool may_block) {
     }
     ++counters_.iterations;
     const std::size_t pending_before = pending_.size();
-    while (!look_for_events(may_block && pending_before == 0, pending_before)) {
+    while (!look_for_events(may_block, pending_before)) {
     }
     return time_read_after_wait_;
 }
@@ -110,32 +108,31 @@ void Engine::iterate(bool may_block) {
 void Engine::announce_fork() noexcept {
     announced_fork_count_ = fork_count();
     report_unannounced_ = false;
-    for (Head* watcher : fork_.watchers()) {
-        pending_.push(*watcher, bits(Events::fork));
-    }
+    pending_.push_all(fork_.watchers(), bits(Events::fork), pending_.usual_end());
 }
 
 void Engine::invoke_phase(WatcherList& list, Events events) {
-    if (list.empty()) {
-        return;
+    if (!list.empty()) {
+        pending_.push_all(list.watchers(), bits(events), pending_.usual_end());
+        invoke_if_pending();
     }
-    for (Head* watcher : list.watchers()) {
-        pending_.push(*watcher, bits(events));
-    }
-    invoke_if_pending();
+}
+
+void Engine::invoke_cleanup_watchers() {
+    invoke_phase(cleanup_, Events::cleanup);
 }
 
 void Engine::invoke_if_pending() {
     if (pending_.empty()) {
         return;
     }
-    if (!unbooked_since_ && dialect_.counts_time) {
+    if (!unbooked_since_ && counts_time()) {
         unbooked_since_ = clock_.read();
     }
     dispatch();
 }
 
-[[gnu::noinline]] void Engine::invoke_pending() {
+void Engine::invoke_pending() {
     invoke_pending_with([this](Head& watcher, int events) { call(watcher, events); });
 }
 
@@ -149,8 +146,8 @@ bool Engine::look_for_events(bool may_block, std::size_t pending_before) {
         return false;
     }
 
-    may_block =
-        may_block && pending_.size() == pending_before && idle_.empty() && !fork_unannounced();
+    may_block = may_block && pending_.size() == pending_before && idle_.empty() &&
+                !fork_unannounced() && !waker_->has_reasons();
     const evloom_ready* ready = nullptr;
     const int result = wait(may_block ? time_to_wait() : 0, &ready);
     if (result > 0) {
@@ -236,7 +233,7 @@ int Engine::wait(Nanos timeout, const evloom_ready** ready) {
 
 void Engine::book_time(Duration& account) noexcept {
     clock_.update();
-    if (dialect_.counts_time) {
+    if (counts_time()) {
         account += Duration{clock_.now() - unbooked_since_.value_or(clock_.now())};
         unbooked_since_ = clock_.now();
     }
@@ -275,8 +272,7 @@ void Engine::collect_timers() noexcept {
     }
 }
 
-[[gnu::noinline]] void Engine::expire(std::span<const TimerEntry> due, Nanos now,
-                                      Nanos last_look) noexcept {
+void Engine::expire(std::span<const TimerEntry> due, Nanos now, Nanos last_look) noexcept {
     std::uint64_t fired = 0;
     Nanos total_lateness = counters_.total_timer_lateness.count();
     Nanos worst_lateness = counters_.worst_timer_lateness.count();
@@ -313,20 +309,12 @@ void Engine::collect_timers() noexcept {
 }
 
 void Engine::collect_idle_watchers() noexcept {
-    if (idle_.empty()) {
-        return;
-    }
     int lowest_level = pending_.top_level() + 1;
     if (dialect_.idle_locks_out_idle) {
-        for (const Head* watcher : idle_.watchers()) {
-            lowest_level = std::max(lowest_level, pending_.level_of(*watcher));
-        }
+        const Head* most_urgent = std::ranges::max(idle_.watchers(), {}, &Head::priority);
+        lowest_level = std::max(lowest_level, pending_.level_of(*most_urgent));
     }
-    for (Head* watcher : idle_.watchers()) {
-        if (pending_.level_of(*watcher) >= lowest_level) {
-            pending_.push(*watcher, bits(Events::idle));
-        }
-    }
+    pending_.push_all(idle_.watchers(), bits(Events::idle), pending_.usual_end(), lowest_level);
 }
 
 } // namespace evloom::core

@@ -19,7 +19,7 @@ bool Engine::note_damage(int result) noexcept {
 }
 
 // If it throws, the next call tries again.
-[[gnu::noinline]] void Engine::repair() {
+void Engine::repair() {
     constexpr unsigned most_repairs_in_a_row = 16;
     if (++repairs_in_a_row_ > most_repairs_in_a_row) {
         repairs_in_a_row_ = 0;
@@ -61,7 +61,7 @@ void Engine::mend() {
 }
 
 // Without `all`, only the backend instance goes.
-[[gnu::noinline]] void Engine::close_kernel_state(bool all) noexcept {
+void Engine::close_kernel_state(bool all) noexcept {
     const Uncancellable guard;
     const bool lost = !descriptors_intact();
     const std::uint32_t circumstances =
@@ -87,13 +87,8 @@ void Engine::open_kernel_state() {
     if (waker_->channel().fd() < 0) {
         waker_->open(facilities().eventfd);
     }
-    if (wake_watcher_.slot == 0) {
-        watch_own(wake_watcher_, waker_->channel().fd());
-    }
-    replay();
-    if ((pending_.cancel(wake_watcher_) & bits(Events::error)) != 0) {
-        throw KernelError{wake_watcher_.error, "cannot watch the wake-up descriptor"};
-    }
+    fds_.replay();
+    watch_waker(wake_interest_);
     if (portal_) {
         portal_.follow(backend_);
     }
@@ -102,10 +97,29 @@ void Engine::open_kernel_state() {
     stats_.open_descriptor();
 }
 
-// The other descriptors follow with the next flush, but a wake-up must work before that.
-void Engine::replay() noexcept {
-    fds_.replay();
-    note_damage(fds_.flush_one(backend_, waker_->channel().fd()));
+// Other descriptors wait for the next flush, but a wake-up must work before that.
+void Engine::watch_waker(int interest) {
+    const int fd = waker_->channel().fd();
+    stop_io(wake_watcher_, fd);
+    watch_own(wake_watcher_, fd, interest);
+    if (!waiting_) {
+        note_damage(fds_.flush_one(backend_, fd));
+    }
+    if (pending_.cancel(wake_watcher_) != 0) {
+        throw KernelError{wake_watcher_.error, "cannot watch the wake-up descriptor"};
+    }
+    wake_interest_ = interest;
+}
+
+void Engine::begin_to_expect_wake_ups() {
+    if (!descriptors_intact()) {
+        note_damage(-ESTALE);
+    }
+    if (needs_repair()) {
+        wake_interest_ = EVLOOM_READ;
+    } else {
+        watch_waker(EVLOOM_READ);
+    }
 }
 
 void Engine::switch_backend(const evloom_backend& backend) {
@@ -142,7 +156,7 @@ void Engine::notify_fork() noexcept {
     }
 }
 
-[[gnu::noinline]] void Engine::flush_fd(int fd) noexcept {
+void Engine::flush_fd(int fd) noexcept {
     if (waiting_) {
         // This is another thread. The backend is busy, and the loop does it when it wakes.
         waker_->notify(Waker::other);
@@ -157,6 +171,7 @@ int Engine::pollable_fd() {
     if (portal_ && !needs_repair()) {
         return portal_.fd();
     }
+    expect_wake_ups();
     mend();
     if (!portal_) {
         portal_.open(backend_);
@@ -182,7 +197,7 @@ Nanos Engine::idle_time() noexcept {
 }
 
 // Between two steps the loop counts as asleep, so whatever brings new work rings the waker.
-[[gnu::noinline]] void Engine::park() noexcept {
+void Engine::park() noexcept {
     if (!owns_kernel_state()) {
         return;
     }

@@ -20,6 +20,30 @@ void PendingQueue::grow() {
     room_ = nodes_.capacity() - nodes_.capacity() / 8;
 }
 
+// Pushes those at the front of `watchers` that can follow the watcher that has just joined a list,
+// with its events, and returns how many. That takes a third of the instructions of push().
+std::ptrdiff_t PendingQueue::push_followers(const Head& leader, std::span<Head* const> watchers,
+                                            End end) noexcept {
+    Node* const nodes = nodes_.data();
+    const int priority = leader.priority;
+    const int events = nodes[leader.pending].events;
+    Index last = leader.pending;
+    Index index = untouched_;
+    for (Head* watcher : watchers.first(std::min(watchers.size(), nodes_.capacity() - index))) {
+        if (watcher->priority != priority || watcher->pending != 0) {
+            break;
+        }
+        nodes[index] = {watcher, events, none};
+        end == End::front ? nodes[index].next = last : nodes[last].next = index;
+        watcher->pending = last = index++;
+    }
+    List& list = lists_[level_of(leader)];
+    (end == End::front ? list.first : list.last) = last;
+    const std::ptrdiff_t count = index - std::exchange(untouched_, index);
+    size_ += count;
+    return count;
+}
+
 void PendingQueue::reclaim_cancelled() noexcept {
     for (List& list : lists_) {
         for (Index* link = &list.first; *link != none;) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -38,9 +39,11 @@ public:
     void grow();
 
     /// Adds to the events of a watcher that is pending already, which keeps its place.
-    void push(Head& watcher, int events) noexcept { push(watcher, events, usual_end_); }
+    [[gnu::always_inline]] void push(Head& watcher, int events) noexcept {
+        push(watcher, events, usual_end_);
+    }
 
-    void push(Head& watcher, int events, End end) noexcept {
+    [[gnu::always_inline]] void push(Head& watcher, int events, End end) noexcept {
         if (watcher.pending != 0) {
             nodes_[watcher.pending].events |= events;
             return;
@@ -59,6 +62,22 @@ public:
         }
         watcher.pending = index;
         ++size_;
+    }
+
+    /// push() for each watcher whose level is at least `lowest_level`.
+    [[gnu::always_inline]] void push_all(std::span<Head* const> watchers, int events, End end,
+                                         int lowest_level = 0) noexcept {
+        for (auto next = watchers.begin(); next != watchers.end();) {
+            Head& watcher = **next++;
+            if (level_of(watcher) < lowest_level) {
+                continue;
+            }
+            const bool joins = watcher.pending == 0;
+            push(watcher, events, end);
+            if (joins && next != watchers.end()) {
+                next += push_followers(watcher, {next, watchers.end()}, end);
+            }
+        }
     }
 
     /// Returns the events that the watcher would have got. Its node stays listed, but empty.
@@ -148,7 +167,8 @@ private:
     }
 
     /// A large batch has left the cache by the time it is called. Its nodes lie in order.
-    void prefetch_beyond(Index front) const noexcept {
+    /// (g++ drops the call of a function that only prefetches, unless it must inline it.)
+    [[gnu::always_inline]] void prefetch_beyond(Index front) const noexcept {
         const Index ahead = usual_end_ == End::back ? front + 16 : front - 16;
         if (const Head* watcher = nodes_[std::clamp(ahead, 1, untouched_ - 1)].watcher) {
             __builtin_prefetch(watcher, 1);
@@ -187,6 +207,8 @@ private:
         untouched_ = 1;
     }
 
+    std::ptrdiff_t push_followers(const Head& leader, std::span<Head* const> watchers,
+                                  End end) noexcept;
     void reclaim_cancelled() noexcept;
 
     RawArray<Node> nodes_;

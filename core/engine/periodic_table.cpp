@@ -34,7 +34,7 @@ void PeriodicTable::stop(Head& watcher) noexcept {
     }
 }
 
-[[gnu::noinline]] void PeriodicTable::collect() noexcept {
+void PeriodicTable::collect() noexcept {
     const Nanos now = engine_.clock().wall_now();
     if (const auto step = engine_.clock().step()) {
         // What would be due without the step still fires.
@@ -74,7 +74,7 @@ void PeriodicTable::finish(Head& watcher) noexcept {
     }
 }
 
-[[gnu::noinline]] Nanos PeriodicTable::time_to_wake(TimerQueue::Timing timing) noexcept {
+Nanos PeriodicTable::time_to_wake(TimerQueue::Timing timing) noexcept {
     if (empty()) {
         return never;
     }

@@ -32,9 +32,7 @@ void SignalTable::stop(Head& watcher, int signal_number) noexcept {
 
 void SignalTable::deliver(int signal_number) noexcept {
     if (const auto line = lines_.find(signal_number); line != lines_.end()) {
-        for (Head* watcher : line->second.list.watchers()) {
-            pending_.push(*watcher, bits(Events::signal));
-        }
+        pending_.push_all(line->second.list.watchers(), bits(Events::signal), pending_.usual_end());
     }
 }
 

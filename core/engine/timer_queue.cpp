@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t few_timers = 8192;
 constexpr unsigned blocks_per_part = 256;
 
-[[gnu::noinline]] void sort_batch(std::span<TimerEntry> batch, TimerQueue::Order order) noexcept {
+void sort_batch(std::span<TimerEntry> batch, TimerQueue::Order order) noexcept {
     // The watchers arrive while the batch is sorted. The callers fetch the rest as they go.
     for (const TimerEntry& entry : batch.first(std::min<std::size_t>(batch.size(), 128))) {
         __builtin_prefetch(entry.watcher, 1);
@@ -78,8 +78,7 @@ inline void TimerQueue::refile(const TimerEntry& entry) noexcept {
     }
 }
 
-[[gnu::noinline]] [[gnu::noinline]] std::span<const TimerEntry>
-TimerQueue::take_due_entries(Nanos now, Order order) noexcept {
+std::span<const TimerEntry> TimerQueue::take_due_entries(Nanos now, Order order) noexcept {
     file_arrivals();
     TimerEntry* const end = heap_.end_of_room();
     TimerEntry* first = end;
@@ -126,7 +125,7 @@ Nanos TimerQueue::tolerance() const noexcept {
     return millisecond;
 }
 
-[[gnu::noinline]] Nanos TimerQueue::next_wake(Timing timing) noexcept {
+Nanos TimerQueue::next_wake(Timing timing) noexcept {
     file_arrivals();
     if (empty()) {
         return never;

@@ -133,7 +133,7 @@ private:
         }
     }
 
-    void file(const TimerEntry& entry, bool into_heap) noexcept {
+    [[gnu::always_inline]] void file(const TimerEntry& entry, bool into_heap) noexcept {
         ++size_;
         note_length(entry.deadline);
         if (into_heap || !wheel_.insert(entry)) {

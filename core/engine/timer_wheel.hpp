@@ -280,7 +280,7 @@ private:
         recycle(index);
     }
 
-    void prefetch(Index index) const noexcept {
+    [[gnu::always_inline]] void prefetch(Index index) const noexcept {
         for (Index place = 0; place < block_size; place += 2) {
             __builtin_prefetch(&blocks_[index].entries[place], 1);
         }

@@ -21,31 +21,19 @@ int check_interest(const core::Engine& engine, Events events) {
     return core::bits(events);
 }
 
-void start_watching(core::Engine& engine, Io& io, int fd, int events, bool reopened) {
+} // namespace
+
+void Io::watch(int fd, Events events, bool reopened) {
+    core::Engine& engine = Access::engine(*this);
+    const int interest = check_interest(engine, events);
+    engine.stop_io(Access::head(*this), fd_);
     const int others = engine.events_wanted(fd);
-    if (((others ^ events) & EVLOOM_EDGE) != 0 && others != 0 && events != 0) [[unlikely]] {
+    if (((others ^ interest) & EVLOOM_EDGE) != 0 && others != 0 && interest != 0) [[unlikely]] {
         throw core::KernelError{EINVAL, "descriptor " + std::to_string(fd) +
                                             " cannot be both edge-triggered and level-triggered"};
     }
-    engine.start_io(Access::head(io), fd, events, reopened);
-}
-
-} // namespace
-
-void Io::start(int fd, Events events) {
-    core::Engine& engine = Access::engine(*this);
-    const int interest = check_interest(engine, events);
-    engine.stop_io(Access::head(*this), fd_);
-    start_watching(engine, *this, fd, interest, true);
+    engine.start_io(Access::head(*this), fd, interest, reopened);
     fd_ = fd;
-    events_ = events;
-}
-
-void Io::start(Events events) {
-    core::Engine& engine = Access::engine(*this);
-    const int interest = check_interest(engine, events);
-    engine.stop_io(Access::head(*this), fd_);
-    start_watching(engine, *this, fd_, interest, false);
     events_ = events;
 }
 

@@ -17,7 +17,7 @@ NativeEngine::NativeEngine(const evloom_backend& backend, const LoopOptions& opt
     : Engine{backend, options, dialect}, anchor_{new Anchor{this, waker()}},
       offload_threads_{options.offload_threads} {}
 
-[[gnu::noinline]] NativeEngine::~NativeEngine() = default;
+NativeEngine::~NativeEngine() = default;
 
 void NativeEngine::close() noexcept {
     assert_thread();
@@ -96,7 +96,7 @@ bool NativeEngine::run_here(Run mode) {
     return run(mode == Run::once && !pending().empty() ? Run::no_wait : mode);
 }
 
-[[gnu::noinline]] void NativeEngine::dispatch() {
+void NativeEngine::dispatch() {
     if (deferred_) [[unlikely]] {
         std::rethrow_exception(std::exchange(deferred_, nullptr));
     }

@@ -48,6 +48,14 @@ bool is_open(int fd) noexcept {
     return ::fcntl(fd, F_GETFD) >= 0;
 }
 
+Descriptor above_standard_streams(int fd) noexcept {
+    Descriptor opened{fd};
+    if (!opened || fd > STDERR_FILENO) {
+        return opened;
+    }
+    return Descriptor{::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
+}
+
 StandardStreamGuard::StandardStreamGuard() noexcept {
     std::array<pollfd, 3> streams{{{STDIN_FILENO}, {STDOUT_FILENO}, {STDERR_FILENO}}};
     const Uncancellable guard;
@@ -73,10 +81,9 @@ StandardStreamGuard::~StandardStreamGuard() {
 }
 
 WakeChannel::WakeChannel([[maybe_unused]] bool try_eventfd) {
-    const StandardStreamGuard guard;
 #ifdef __linux__
     if (try_eventfd) {
-        reader_ = Descriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+        reader_ = above_standard_streams(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
         // All eventfds share one inode. F_SETSIG stores a small number in the open file, and has no
         // other effect without O_ASYNC, so it serves as a mark.
         static std::atomic<unsigned> opened;
@@ -87,6 +94,7 @@ WakeChannel::WakeChannel([[maybe_unused]] bool try_eventfd) {
         reader_ = {};
     }
 #endif
+    const StandardStreamGuard guard;
     auto [reader, writer] = open_pipe();
     if (!reader) {
         const int error = errno;
@@ -134,8 +142,7 @@ void WakeChannel::abandon() noexcept {
 #ifdef __linux__
 
 Descriptor open_child_exit_fd(pid_t pid) {
-    const StandardStreamGuard guard;
-    Descriptor fd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
+    Descriptor fd = above_standard_streams(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
     if (const int error = errno; !fd && (error == EMFILE || error == ENFILE || error == ENOMEM)) {
         throw KernelError{error, "cannot open a pidfd for child " + std::to_string(pid)};
     }
@@ -143,8 +150,8 @@ Descriptor open_child_exit_fd(pid_t pid) {
 }
 
 Descriptor open_clock_step_fd() noexcept {
-    const StandardStreamGuard guard;
-    Descriptor fd{::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)};
+    Descriptor fd =
+        above_standard_streams(::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK));
     // The timer never expires. Setting the clock cancels it, each time, and that is the event.
     itimerspec far_off{};
     far_off.it_value.tv_sec = std::numeric_limits<time_t>::max();

@@ -14,8 +14,7 @@ namespace evloom::core::file_hints {
 #ifdef __linux__
 
 Descriptor open() noexcept {
-    const StandardStreamGuard guard;
-    return Descriptor{::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
+    return above_standard_streams(::inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
 }
 
 int add(int fd, const char* path, Subject subject) noexcept {

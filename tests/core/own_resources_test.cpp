@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <csignal>
 #include <deque>
+#include <thread>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -155,6 +156,27 @@ TEST_P(OwnFdsTest, AreRebuiltWhenAForkedDaemonClosesThem) {
 
 TEST_P(OwnFdsTest, AreRebuiltWhenAForkedDaemonReusesTheirNumbers) {
     expect_to_survive_a_daemon(true, true);
+}
+
+TEST_P(OwnFdsTest, WakeALoopWhoseFirstAsyncWatcherStartsAfterADaemonClosedThem) {
+    for (const bool own_file_takes_a_number : {false, true}) {
+        const TempFolder folder;
+        const std::vector<int> before = open_descriptors();
+        Loop loop = open();
+        Recorded<Stat> stat{loop};
+        Recorded<Async> async{loop};
+        std::ranges::for_each(opened_since(before), close);
+        if (own_file_takes_a_number) {
+            stat->start(folder / "file");
+        }
+        loop.run_nowait();
+        async->start();
+        const std::jthread sender{[&async] {
+            std::this_thread::sleep_for(2ms);
+            async->send();
+        }};
+        EXPECT_EQ(next_calls(loop, async), Calls{Events::async});
+    }
 }
 
 EVLOOM_BACKEND_SUITE(ShortageTest, BackendTest);

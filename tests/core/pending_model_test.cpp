@@ -4,8 +4,10 @@
 #include "tests/support/driving.hpp"
 
 #include <evloom/async.hpp>
+#include <evloom/phase.hpp>
 
 #include <algorithm>
+#include <deque>
 
 namespace evloom::test {
 namespace {
@@ -133,6 +135,41 @@ TEST_P(PendingModelTest, CallsByPriorityAndThenInTheOrderOfFeeding) {
     for (const int watchers : {1, 3, 20, 100}) {
         for_seeds(2, [&](const auto& seed) { PendingModel{GetParam(), watchers, seed}.run(); });
     }
+}
+
+TEST_P(PendingModelTest, CallsEachPrepareAndCheckWatcherOnceAndByPriority) {
+    for_seeds(10, [](const std::string& seed) {
+        Random random{seed};
+        Loop loop = open();
+        std::vector<int> called;
+        std::deque<Prepare> prepares;
+        std::deque<Check> checks;
+        std::vector<std::pair<int, int>> prepared;
+        std::vector<std::pair<int, int>> checked;
+        // In runs of one priority, which are queued together.
+        for (int id = 0, priority = 0, count = 1 + random.below(200); id < count; ++id) {
+            priority = random.one_in(8) ? random.below(5) - 2 : priority;
+            const auto note = [&called, id] { called.push_back(id); };
+            prepares.emplace_back(loop, note).set_priority(priority);
+            prepares.back().start();
+            checks.emplace_back(loop, note).set_priority(priority);
+            checks.back().start();
+            prepared.emplace_back(-priority, id);
+            checked.emplace_back(-priority, -id);
+        }
+        std::vector<int> expected;
+        for (auto* phase : {&prepared, &checked}) {
+            std::ranges::sort(*phase);
+            for (const auto& [rank, id] : *phase) {
+                expected.push_back(std::abs(id));
+            }
+        }
+        for (int iteration = 0; iteration < 2; ++iteration) {
+            loop.run_nowait();
+            EXPECT_EQ(std::exchange(called, {}), expected);
+            loop.verify();
+        }
+    });
 }
 
 } // namespace

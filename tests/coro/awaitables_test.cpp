@@ -59,6 +59,24 @@ TEST_P(Readiness, IsAwaitedByAReaderAndAWriterAtOnce) {
     EXPECT_TRUE(idle());
 }
 
+TEST_P(Readiness, OfAWatchedFdIsThatOfItsOwnFileThoughTheNumberIsReused) {
+    EXPECT_EQ(run([]() -> Task<int> {
+                  int events = 0;
+                  for (int file = 0; file < 3; ++file) {
+                      const Pipe pipe;
+                      WatchedFd watched{pipe.reader.get()};
+                      for (int wait = 0; wait < 3; ++wait) {
+                          put(pipe.writer);
+                          const auto ready = co_await timeout(10s, watched.readable());
+                          events += ready && *ready == Events::read ? 1 : 0;
+                          drain(pipe.reader);
+                      }
+                  }
+                  co_return events;
+              }),
+              9);
+}
+
 TEST_P(Readiness, FailsForABadDescriptor) {
     const int closed = duplicate(Pipe{}.reader, 500).get();
     EXPECT_EQ(await(readable(closed)).error(), std::errc::bad_file_descriptor);

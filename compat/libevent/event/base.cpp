@@ -18,7 +18,7 @@ event_base::event_base(const evloom_backend& backend, const event_config& config
                     .timing = (config.flags & EVENT_BASE_FLAG_PRECISE_TIMER) != 0
                                   ? core::TimerQueue::Timing::exact
                                   : core::TimerQueue::Timing::batched,
-                    .time_on_demand = true}},
+                    .time_keeping = core::Dialect::TimeKeeping::on_demand}},
       caches_time_{(config.flags & EVENT_BASE_FLAG_NO_CACHE_TIME) == 0},
       rough_from_{(config.flags & EVENT_BASE_FLAG_PRECISE_TIMER) != 0 ? core::never
                                                                       : 256 * RoughClock::lag()},

@@ -21,6 +21,13 @@ inline constexpr int being_repeated = EVLIST_SIGNAL;
 
 inline constexpr int io_bits = EV_READ | EV_WRITE | EV_CLOSED;
 
+/// The engine's bits for those of the flags that are among `io_bits`.
+constexpr int to_readiness(int flags) noexcept {
+    return ((flags & EV_READ) != 0 ? core::bits(Events::read) : 0) |
+           ((flags & EV_WRITE) != 0 ? core::bits(Events::write) : 0) |
+           ((flags & EV_CLOSED) != 0 ? core::bits(Events::closed) : 0);
+}
+
 /// In the pending queue: event_active() has put its flags into `ev_res`.
 inline constexpr int by_hand = core::bits(Events::custom);
 

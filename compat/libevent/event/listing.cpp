@@ -45,9 +45,7 @@ void event_base::activate_by_fd(int fd, int what) {
             }
         });
     } else {
-        feed_fd(fd, ((what & EV_READ) != 0 ? EVLOOM_READ : 0) |
-                        ((what & EV_WRITE) != 0 ? EVLOOM_WRITE : 0) |
-                        ((what & EV_CLOSED) != 0 ? EVLOOM_CLOSED : 0));
+        feed_fd(fd, to_readiness(what));
         wake();
     }
 }

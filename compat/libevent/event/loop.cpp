@@ -95,7 +95,11 @@ void event_base::look(bool may_block) {
     if (later_count_ != 0) {
         activate_listed();
     }
-    const bool time_is_fresh = gather(may_block && later_count_ == 0);
+    may_block = may_block && !has_active();
+    if (may_block) {
+        expect_wake_ups();
+    }
+    const bool time_is_fresh = gather(may_block);
     may_cache_time_ = caches_time_;
     time_is_cached_ = caches_time_ && time_is_fresh;
     restart_ = false;

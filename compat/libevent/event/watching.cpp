@@ -16,12 +16,11 @@ constexpr int timer_expired = core::bits(Events::timer);
 constexpr unsigned most_rebuilds_while_lazy = 4;
 
 int interest_of(const event& ev, const evloom_backend& backend) noexcept {
-    const auto wants = [&](int flag, std::uint32_t needed = 0) {
-        return (ev.ev_events & flag) != 0 && (backend.capabilities & needed) == needed;
-    };
-    return (wants(EV_READ) ? EVLOOM_READ : 0) | (wants(EV_WRITE) ? EVLOOM_WRITE : 0) |
-           (wants(EV_CLOSED, EVLOOM_CAN_PEER_CLOSE) ? EVLOOM_CLOSED : 0) |
-           (wants(EV_ET, EVLOOM_CAN_EDGE_TRIGGER) ? EVLOOM_EDGE : 0);
+    const bool sees_close = (backend.capabilities & EVLOOM_CAN_PEER_CLOSE) != 0;
+    const bool edge =
+        (ev.ev_events & EV_ET) != 0 && (backend.capabilities & EVLOOM_CAN_EDGE_TRIGGER) != 0;
+    return to_readiness(ev.ev_events & (sees_close ? io_bits : EV_READ | EV_WRITE)) |
+           (edge ? EVLOOM_EDGE : 0);
 }
 
 int waited_for(const event& ev) noexcept {

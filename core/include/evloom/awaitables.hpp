@@ -41,13 +41,16 @@ private:
 
 class EVLOOM_API Readiness : public std::suspend_always {
 public:
-    Readiness(int fd, Events events) noexcept : fd_{fd}, events_{events} {}
+    /// `known_to` notes the loop that has seen this very file under the number.
+    Readiness(int fd, Events events, const Loop** known_to = nullptr) noexcept
+        : fd_{fd}, events_{events}, known_to_{known_to} {}
     void await_suspend(Continuation task);
     Result<Events> await_resume() noexcept;
 
 private:
     int fd_;
     Events events_;
+    const Loop** known_to_;
     Embedded<Io> io_;
 };
 
@@ -112,6 +115,25 @@ private:
 [[nodiscard]] inline coro::Readiness writable(int fd) noexcept {
     return {fd, Events::write};
 }
+
+/// A borrowed descriptor to wait for again and again. It must stay the same open file for as long
+/// as this object lives, which saves the system call that each ready(fd, events) makes.
+class WatchedFd {
+public:
+    explicit WatchedFd(int fd) noexcept : fd_{fd} {}
+
+    int fd() const noexcept { return fd_; }
+
+    [[nodiscard]] coro::Readiness ready(Events events) noexcept {
+        return {fd_, events, &known_to_};
+    }
+    [[nodiscard]] coro::Readiness readable() noexcept { return ready(Events::read); }
+    [[nodiscard]] coro::Readiness writable() noexcept { return ready(Events::write); }
+
+private:
+    int fd_;
+    const Loop* known_to_ = nullptr;
+};
 
 /// Waits like a Signal watcher. Before and after the wait the signal has its usual effect, so use a
 /// SignalCatcher for one that may come again.

@@ -4,6 +4,10 @@
 
 namespace evloom {
 
+namespace coro {
+class Readiness;
+}
+
 /// Waits until a descriptor can be read or written. Any number may watch the same one.
 ///
 /// The callback runs in every iteration while the condition lasts. A hang-up or an error counts as
@@ -19,10 +23,10 @@ public:
     /// Watches for any of Events::read, write and closed; Events::edge may be added. Throws
     /// std::system_error if the backend lacks a capability for that, or if edge-triggered and
     /// level-triggered watchers would share a descriptor.
-    void start(int fd, Events events);
+    void start(int fd, Events events) { watch(fd, events, true); }
     /// Like start(fd(), events), with the promise that fd() is still the same open file. That
     /// saves a system call.
-    void start(Events events);
+    void start(Events events) { watch(fd_, events, false); }
     void stop() noexcept;
 
     /// As last started; -1 before that.
@@ -30,6 +34,11 @@ public:
     Events events() const noexcept { return events_; }
 
 private:
+    friend coro::Readiness;
+
+    /// `reopened` says that the number may name another file than it last did.
+    void watch(int fd, Events events, bool reopened);
+
     int fd_ = -1;
     Events events_ = Events::none;
 };

@@ -22,8 +22,8 @@ evloom::Task<> echo(net::Connection client) {
 }
 
 evloom::Task<> call_when_readable(int fd, auto callback) {
-    for (;;) {
-        const auto ready = co_await evloom::readable(fd);
+    for (evloom::WatchedFd watched{fd};;) {
+        const auto ready = co_await watched.readable();
         require(static_cast<bool>(ready), "the descriptor can be watched");
         callback.call(callback.object);
     }
