@@ -12,15 +12,7 @@
 namespace evloom::loader {
 namespace {
 
-// Only success is remembered. What a kernel refuses now, it may grant later.
-std::optional<Failure> try_backend(const evloom_backend& backend, const Start& start) {
-    Registry& registry = Registry::instance();
-    if (!registry.passed_probe(backend)) {
-        if (auto failure = probe(backend)) {
-            return failure;
-        }
-        registry.note_passed_probe(backend);
-    }
+std::optional<Failure> try_start(const evloom_backend& backend, const Start& start) {
     try {
         if (start) {
             start(backend);
@@ -31,22 +23,27 @@ std::optional<Failure> try_backend(const evloom_backend& backend, const Start& s
     }
 }
 
-/// All that a choice depends on, as long as every backend works.
-std::string question_of(std::span<const std::string> plugin_path, const Request& request) {
-    std::string question = std::to_string(static_cast<std::uint32_t>(request.required));
-    const auto add = [&question](std::string_view part) {
-        question.append(1, ' ').append(std::to_string(part.size())).append(1, ':').append(part);
-    };
-    add(request.list);
-    add(trusted_variable(plugin_path_variable));
-    std::ranges::for_each(plugin_path, add);
-    return question;
+// Only success is remembered. What a kernel refuses now, it may grant later.
+std::optional<Failure> try_backend(const evloom_backend& backend, const Start& start) {
+    Registry& registry = Registry::instance();
+    if (!registry.passed_probe(backend)) {
+        if (auto failure = probe(backend)) {
+            return failure;
+        }
+        registry.note_passed_probe(backend);
+    }
+    return try_start(backend, start);
+}
+
+void give_up_on(Candidate& candidate, Failure failure) {
+    throw_if_out_of_descriptors(failure, "the " + candidate.name + " backend");
+    mark_unusable(candidate, std::move(failure));
 }
 
 } // namespace
 
 Request request_for(const Wishes& wishes) {
-    if (WishList{wishes.backend}.blank()) {
+    if (is_blank_list(wishes.backend)) {
         return {trusted_variable(backend_variable), wishes.required, backend_variable};
     }
     return {wishes.backend, wishes.required};
@@ -63,8 +60,7 @@ BackendReport choose(BackendReport found, const Request& request, const Start& s
         if (best.table == nullptr) {
             best = Registry::instance().load(best.path);
         } else if (auto failure = try_backend(*best.table, start)) {
-            throw_if_out_of_descriptors(*failure, "the " + best.name + " backend");
-            mark_unusable(best, std::move(*failure));
+            give_up_on(best, std::move(*failure));
         } else {
             return found;
         }
@@ -74,18 +70,29 @@ BackendReport choose(BackendReport found, const Request& request, const Start& s
 const evloom_backend& start_on_best(std::span<const std::string> plugin_path,
                                     const Request& request, const Start& start) {
     Registry& registry = Registry::instance();
-    std::string question = question_of(plugin_path, request);
-    if (const evloom_backend* known = registry.answer_to(question);
-        known != nullptr && !try_backend(*known, start)) {
+    Question question = registry.question();
+    question.plugin_path = plugin_path;
+    question.list = request.list;
+    question.required = request.required;
+
+    const evloom_backend* known = registry.last_choice.recall(question).value_or(nullptr);
+    auto failure = known != nullptr ? try_start(*known, start) : std::nullopt;
+    if (known != nullptr && !failure) {
         return *known;
     }
-    BackendReport report = choose(discover(plugin_path, Loading::on_demand), request, start);
+
+    BackendReport report = discover(plugin_path, Loading::on_demand);
+    if (const auto failed = std::ranges::find(report.candidates, known, &Candidate::table);
+        failure && failed != report.candidates.end()) {
+        give_up_on(*failed, std::move(*failure));
+    }
+    report = choose(std::move(report), request, start);
     const Candidate* selected = report.selected();
     if (selected == nullptr) {
         throw BackendError{std::move(report)};
     }
-    if (std::ranges::count(report.candidates, Verdict::unusable, &Candidate::verdict) == 0) {
-        registry.note_answer(std::move(question), *selected->table);
+    if (!has_verdict(report, Verdict::unusable)) {
+        registry.last_choice.note(question, selected->table);
     }
     return *selected->table;
 }

@@ -50,13 +50,17 @@ Candidate presume_or_load(Registry& registry, const std::string& path) {
     return registry.load(path);
 }
 
-void search(PluginFolder& folder, Loading loading, std::vector<Candidate>& candidates) {
+void search(PluginFolder& folder, Loading loading, const FileObserver& observe,
+            std::vector<Candidate>& candidates) {
     Registry& registry = Registry::instance();
     const Listing listing = registry.list(folder.path);
     if (listing.error) {
         folder.problem = failed_call("cannot list", listing.error.value()).reason;
     }
     for (const std::string& path : listing.files) {
+        if (observe) {
+            observe(path);
+        }
         if (loading == Loading::on_demand && folder.path == registry.installed_folder()) {
             candidates.push_back(presume_or_load(registry, path));
         } else if (loading == Loading::everything_once) {
@@ -69,7 +73,8 @@ void search(PluginFolder& folder, Loading loading, std::vector<Candidate>& candi
 
 } // namespace
 
-BackendReport discover(std::span<const std::string> plugin_path, Loading loading) {
+BackendReport discover(std::span<const std::string> plugin_path, Loading loading,
+                       const FileObserver& observe) {
     const Registry& registry = Registry::instance();
     const std::vector<const evloom_backend*> linked = linked_plugins();
 
@@ -80,7 +85,7 @@ BackendReport discover(std::span<const std::string> plugin_path, Loading loading
     found.candidates.reserve(std::size(standard_backends));
     for (PluginFolder& folder : found.folders) {
         if (folder.problem.empty()) {
-            search(folder, loading, found.candidates);
+            search(folder, loading, observe, found.candidates);
         }
     }
     for (const evloom_backend* table : linked) {

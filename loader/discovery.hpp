@@ -2,6 +2,7 @@
 
 #include <evloom/backends.hpp>
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -15,8 +16,12 @@ enum class Loading {
     everything_once,
 };
 
+/// Told the path of each file before it is looked at.
+using FileObserver = std::function<void(const std::string&)>;
+
 /// The folders and candidates on the search path, which starts with `plugin_path`. No backend is
 /// tried and no verdict is given, except that files which are passed over have their `error` set.
-EVLOOM_API BackendReport discover(std::span<const std::string> plugin_path, Loading loading);
+EVLOOM_API BackendReport discover(std::span<const std::string> plugin_path, Loading loading,
+                                  const FileObserver& observe = {});
 
 } // namespace evloom::loader

@@ -1,6 +1,7 @@
 #include "loader/drop_in.hpp"
 
 #include "loader/discovery.hpp"
+#include "loader/registry.hpp"
 #include "loader/wish_list.hpp"
 
 #include <algorithm>
@@ -10,12 +11,11 @@ namespace evloom::loader {
 
 const evloom_backend& choose_for_drop_in(const Wishes& wishes, const Start& start) {
     if (const Request operators = request_for({.required = wishes.required});
-        !WishList{operators.list}.blank()) {
+        !is_blank_list(operators.list)) {
         try {
             return start_on_best(wishes.plugin_path, operators, start);
         } catch (const BackendError& error) {
-            if (std::ranges::count(error.report().candidates, Verdict::lacks_capability,
-                                   &Candidate::verdict) == 0) {
+            if (!has_verdict(error.report(), Verdict::lacks_capability)) {
                 throw;
             }
         }
@@ -25,13 +25,23 @@ const evloom_backend& choose_for_drop_in(const Wishes& wishes, const Start& star
 }
 
 std::vector<const evloom_backend*> loaded_backends() {
+    Registry& registry = Registry::instance();
+    const Question question = registry.question();
+    if (auto known = registry.last_listing.recall(question)) {
+        return std::move(*known);
+    }
+
+    const BackendReport report = select(discover({}, Loading::everything), {});
     std::vector<const evloom_backend*> tables;
-    for (const Candidate& candidate : select(discover({}, Loading::everything), {}).candidates) {
+    for (const Candidate& candidate : report.candidates) {
         if (candidate.table != nullptr && candidate.verdict != Verdict::shadowed) {
             tables.push_back(candidate.table);
         }
     }
     std::ranges::stable_sort(tables, std::greater{}, &evloom_backend::rank);
+    if (!has_verdict(report, Verdict::unusable)) {
+        registry.last_listing.note(question, tables);
+    }
     return tables;
 }
 

@@ -10,7 +10,7 @@ namespace evloom::loader {
 
 /// The absolute path of libevloom, free of links. A relative one is resolved against the working
 /// directory, so ask before the program can change that. Empty if it cannot be told.
-std::string own_location();
+EVLOOM_API std::string own_location();
 
 struct Listing {
     /// The paths that end in ".so", sorted.

@@ -1,8 +1,7 @@
 #include "loader/registry.hpp"
 
+#include "loader/environment.hpp"
 #include "loader/failure.hpp"
-
-#include <pthread.h>
 
 namespace evloom::loader {
 namespace {
@@ -37,11 +36,6 @@ Registry::Registry() : library_path_{own_location()} {
     if (!library_path_.empty()) {
         installed_folder_ = library_path_.substr(0, library_path_.rfind('/')) + "/evloom/backends";
     }
-    const auto lock = [] { instance().mutex_.lock(); };
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    if (const int error = ::pthread_atfork(lock, unlock, unlock)) {
-        throw std::system_error{error, std::generic_category(), "pthread_atfork"};
-    }
 }
 
 Listing Registry::list(const std::string& folder) {
@@ -68,8 +62,8 @@ void Registry::rescan() {
         }
     }
     lock.lock();
-    answer_ = nullptr;
     std::erase_if(files_, [](const auto& file) { return file.second.table == nullptr; });
+    ++scans_;
 }
 
 std::optional<Candidate> Registry::find(const std::string& path) {
@@ -106,15 +100,8 @@ void Registry::note_passed_probe(const evloom_backend& backend) {
     probed_.insert(&backend);
 }
 
-const evloom_backend* Registry::answer_to(const std::string& question) {
-    const std::lock_guard lock{mutex_};
-    return question == question_ ? answer_ : nullptr;
-}
-
-void Registry::note_answer(std::string question, const evloom_backend& backend) noexcept {
-    const std::lock_guard lock{mutex_};
-    question_ = std::move(question);
-    answer_ = &backend;
+Question Registry::question() const noexcept {
+    return {scans_, trusted_variable(plugin_path_variable)};
 }
 
 } // namespace evloom::loader

@@ -1,9 +1,12 @@
 #pragma once
 
+#include "core/system/fork_proof_mutex.hpp"
+#include "loader/memo.hpp"
 #include "loader/plugin_file.hpp"
 
 #include <evloom/backends.hpp>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -38,10 +41,10 @@ public:
     bool passed_probe(const evloom_backend& backend);
     void note_passed_probe(const evloom_backend& backend);
 
-    /// The last choice, since choosing costs as much as making a loop. Null for another question,
-    /// and after a rescan.
-    const evloom_backend* answer_to(const std::string& question);
-    void note_answer(std::string question, const evloom_backend& backend) noexcept;
+    /// For a search that starts now. The caller adds its wishes.
+    Question question() const noexcept;
+    Memo<const evloom_backend*> last_choice;
+    Memo<std::vector<const evloom_backend*>> last_listing;
 
 private:
     Registry();
@@ -50,12 +53,11 @@ private:
 
     std::string library_path_;
     std::string installed_folder_;
-    std::mutex mutex_;
+    std::atomic<unsigned> scans_ = 0;
+    std::mutex& mutex_ = core::fork_proof_mutex();
     std::map<std::string, Listing> folders_;
     std::map<std::string, Candidate> files_;
     std::set<const evloom_backend*> probed_;
-    std::string question_;
-    const evloom_backend* answer_ = nullptr;
 };
 
 } // namespace evloom::loader

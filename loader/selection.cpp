@@ -18,10 +18,6 @@ struct Wanted {
     Candidate* candidate;
 };
 
-void append(std::string& text, std::string_view separator, std::string_view item) {
-    text.append(text.empty() ? "" : separator).append(item);
-}
-
 /// Users' text for a message of one line.
 std::string quote(std::string_view text) {
     constexpr std::size_t longest = 200;
@@ -67,11 +63,9 @@ std::pair<Verdict, std::string> judge(const Candidate& candidate,
         return {Verdict::unwanted, how + std::string{request.origin}};
     }
     if (candidate.table != nullptr && !has(candidate.capabilities, request.required)) {
-        std::string missing;
-        for (const std::string_view name : names_of(request.required & ~candidate.capabilities)) {
-            append(missing, ", ", name);
-        }
-        return {Verdict::lacks_capability, "lacks a required capability: " + missing};
+        return {Verdict::lacks_capability,
+                "lacks a required capability: " +
+                    join(names_of(request.required & ~candidate.capabilities), ", ")};
     }
     return {Verdict::spare, "less preferred"};
 }
@@ -103,22 +97,16 @@ std::string known_names(std::span<const Candidate> candidates) {
         }
     }
     std::ranges::sort(names);
-    std::string text;
-    for (const std::string_view name : names) {
-        append(text, ", ", name);
-    }
-    return text;
+    return join(names, ", ");
 }
 
 std::string describe_search(std::span<const PluginFolder> folders) {
-    std::string text;
+    std::vector<std::string> texts;
     for (const PluginFolder& folder : folders) {
-        append(text, ", ", quote(folder.path));
-        if (!folder.problem.empty()) {
-            text += " (" + folder.problem + ")";
-        }
+        texts.push_back(quote(folder.path) +
+                        (folder.problem.empty() ? "" : " (" + folder.problem + ")"));
     }
-    return text.empty() ? text : "; plugin folders: " + text;
+    return texts.empty() ? "" : "; plugin folders: " + join(texts, ", ");
 }
 
 void refuse_unknown_name(BackendReport& report, std::string_view name, const Request& request) {
@@ -147,10 +135,10 @@ std::error_code leading_error(std::span<const Wanted> order) {
 }
 
 void explain_failure(BackendReport& report, std::span<const Wanted> order, const Request& request) {
-    std::string tried;
+    std::vector<std::string> tried;
     bool file_trouble = false;
     for (const auto& [place, candidate] : order) {
-        append(tried, "; ", candidate->name + ": " + candidate->reason);
+        tried.push_back(candidate->name + ": " + candidate->reason);
         file_trouble = file_trouble || candidate->table == nullptr;
     }
     report.error = leading_error(order);
@@ -158,7 +146,8 @@ void explain_failure(BackendReport& report, std::span<const Wanted> order, const
     if (const std::string_view list = trimmed(request.list); !list.empty()) {
         report.message += " in " + std::string{request.origin} + " " + quote(list);
     }
-    report.message += ": " + (order.empty() ? "every one that it names is excluded" : tried);
+    report.message +=
+        ": " + (order.empty() ? "every one that it names is excluded" : join(tried, "; "));
     if (file_trouble) {
         report.message += describe_search(report.folders);
     }
@@ -197,6 +186,10 @@ BackendReport select(BackendReport found, const Request& request) {
     }
     explain_failure(found, order, request);
     return found;
+}
+
+bool has_verdict(const BackendReport& report, Verdict verdict) noexcept {
+    return std::ranges::count(report.candidates, verdict, &Candidate::verdict) != 0;
 }
 
 } // namespace evloom::loader

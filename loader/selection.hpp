@@ -19,4 +19,6 @@ struct Request {
 /// record the outcome in the report and select again. A pure function.
 EVLOOM_API BackendReport select(BackendReport found, const Request& request);
 
+bool has_verdict(const BackendReport& report, Verdict verdict) noexcept;
+
 } // namespace evloom::loader

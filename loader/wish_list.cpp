@@ -7,8 +7,12 @@
 namespace evloom::loader {
 namespace {
 
+bool is_space(char letter) noexcept {
+    return white_space.find(letter) != std::string_view::npos;
+}
+
 bool is_filler(char letter) noexcept {
-    return letter == '-' || letter == '_' || letter == ' ' || (letter >= '\t' && letter <= '\r');
+    return letter == '-' || letter == '_' || is_space(letter);
 }
 
 void skip_filler(std::string_view& text) noexcept {
@@ -29,6 +33,10 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
         text.remove_prefix(std::min(end + 1, text.size()));
     }
     return parts;
+}
+
+bool is_blank_list(std::string_view text) noexcept {
+    return std::ranges::all_of(text, [](char letter) { return letter == ',' || is_space(letter); });
 }
 
 bool same_name(std::string_view left, std::string_view right) noexcept {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,6 +12,18 @@ namespace evloom::loader {
 
 /// The parts of `text` between separators, trimmed, without the empty ones.
 EVLOOM_API std::vector<std::string_view> split(std::string_view text, char separator);
+
+template <typename Texts>
+std::string join(const Texts& parts, std::string_view separator) {
+    std::string text;
+    for (const std::string_view part : parts) {
+        text.append(text.empty() ? "" : separator).append(part);
+    }
+    return text;
+}
+
+/// Whether a list says nothing, which is the same as giving none.
+bool is_blank_list(std::string_view text) noexcept;
 
 /// Whether two names differ only in letter case, white space, hyphens and underscores.
 EVLOOM_API bool same_name(std::string_view left, std::string_view right) noexcept;
@@ -27,8 +40,6 @@ public:
 
     explicit WishList(std::string_view text);
 
-    /// Whether the text says nothing, which is the same as giving no list.
-    bool blank() const noexcept { return entries_.empty(); }
     const std::vector<Entry>& entries() const noexcept { return entries_; }
 
     bool excludes(std::string_view name) const noexcept;

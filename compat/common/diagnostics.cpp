@@ -11,8 +11,11 @@
 namespace evloom::compat {
 
 bool verbose() noexcept {
-    const std::string_view value = loader::trusted_variable(verbose_variable);
-    return !value.empty() && value != "0";
+    static const bool asked = [] {
+        const std::string_view value = loader::trusted_variable(verbose_variable);
+        return !value.empty() && value != "0";
+    }();
+    return asked;
 }
 
 void say(std::initializer_list<std::string_view> parts) noexcept {

@@ -10,7 +10,7 @@ namespace evloom::compat {
 /// evrun sets it for --verbose.
 inline constexpr const char* verbose_variable = "EVLOOM_VERBOSE";
 
-/// Whether that variable is set, and not to 0.
+/// Whether that variable was set, and not to 0, at the first call.
 bool verbose() noexcept;
 
 /// Writes "evloom: " and the parts as one line, in one call. Allocates nothing and keeps errno.

@@ -257,6 +257,43 @@ TEST_F(DropIn, AVariableThatFailsForAnotherReasonIsAnError) {
     }
 }
 
+TEST_F(DropIn, ARememberedBackendThatFailsIsStartedOnce) {
+    const Wishes wishes{.backend = "poll,select"};
+    for (const int error : {EPERM, EMFILE}) {
+        ASSERT_STREQ(loader::choose_for_drop_in(wishes).name, "poll");
+        std::string started;
+        const auto start = [&](const evloom_backend& backend) {
+            started.append(backend.name).append(" ");
+            if (started == "poll ") {
+                throw std::system_error{error, std::generic_category()};
+            }
+        };
+        try {
+            loader::choose_for_drop_in(wishes, start);
+        } catch (const std::system_error& thrown) {
+            started += std::to_string(thrown.code().value());
+        }
+        EXPECT_EQ(started, error == EPERM ? "poll select " : "poll " + std::to_string(EMFILE));
+    }
+}
+
+TEST_F(DropIn, TheListOfBackendsFollowsTheVariableAndARescan) {
+    const std::size_t installed = loader::loaded_backends().size();
+    add_toy(folder, "own_poll");
+    const auto poll = [] {
+        const auto backends = loader::loaded_backends();
+        return *std::ranges::find(backends, std::string_view{"poll"}, &evloom_backend::name);
+    };
+    const evloom_backend* installed_poll = poll();
+    ::setenv("EVLOOM_PLUGIN_PATH", folder.path().c_str(), 1);
+    EXPECT_NE(poll(), installed_poll);
+
+    add_toy(folder, "toy");
+    EXPECT_EQ(loader::loaded_backends().size(), installed);
+    rescan_backends();
+    EXPECT_EQ(loader::loaded_backends().size(), installed + 1);
+}
+
 TEST_F(DropIn, ListsTheLoadedBackendsByRankWithoutProbing) {
     add_toy(folder, "crashing");
     add_toy(folder, "own_poll");
