@@ -18,11 +18,12 @@ target_link_options(evloom_drop_in_settings INTERFACE
 # For a library that makes loops: it loads the plugins as soon as it is loaded itself.
 add_library(evloom_drop_in OBJECT common/backend_choice.cpp common/diagnostics.cpp)
 target_link_libraries(evloom_drop_in PUBLIC evloom_drop_in_settings)
-add_dependencies(evloom_drop_in evloom_plugins)
 
 if(EVLOOM_LIBEV)
   add_subdirectory(libev)
 endif()
 if(EVLOOM_LIBEVENT AND EVLOOM_NET)
   add_subdirectory(libevent)
+elseif(EVLOOM_LIBEVENT)
+  message(STATUS "evloom: skipping the drop-in for libevent, which needs EVLOOM_NET")
 endif()

@@ -60,7 +60,7 @@ TEST(Verify, SurvivesACrashWhileLoading) {
     const Outcome outcome = evinfo(
         {{"-p", EVLOOM_TREACHEROUS, "--verify", "treacherous"}, {{"TREACHEROUS_ENTRY", "1"}}});
     EXPECT_EQ(outcome.status, 1) << outcome;
-    EXPECT_TRUE(mentions(outcome.err, "cannot be loaded: it crashes"));
+    EXPECT_TRUE(mentions(outcome.err, "/treacherous.so cannot be loaded: it crashes"));
 }
 
 TEST(Verify, SaysWhyThereIsNoSuchPlugin) {

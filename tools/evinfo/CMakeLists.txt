@@ -4,6 +4,5 @@ add_executable(evinfo
   bench.cpp json_output.cpp main.cpp options.cpp survey.cpp table.cpp text_output.cpp verify.cpp)
 target_include_directories(evinfo PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(evinfo PRIVATE evloom_contract Boost::program_options nlohmann_json::nlohmann_json)
-add_dependencies(evinfo evloom_plugins)
 evloom_install_relocatable(evinfo ${CMAKE_INSTALL_BINDIR})
 install(FILES evinfo.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

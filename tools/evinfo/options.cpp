@@ -15,11 +15,7 @@ namespace po = boost::program_options;
 using Texts = std::vector<std::string>;
 
 std::string capability_names() {
-    std::string text;
-    for (const std::string_view name : names_of(~Capabilities::none)) {
-        text.append(text.empty() ? "" : ", ").append(name);
-    }
-    return text;
+    return loader::join(names_of(~Capabilities::none), ", ");
 }
 
 Capabilities capability_named(std::string_view name) {
@@ -132,8 +128,8 @@ Options parse_options(int argc, const char* const* argv) {
     if (values.contains("time-limit")) {
         options.time_limit = time_limit_of(values["time-limit"].as<int>());
     }
-    for (const std::string& name : items_of(values["backend"], ',')) {
-        options.wishes.backend.append(options.wishes.backend.empty() ? "" : ",").append(name);
+    if (values.contains("backend")) {
+        options.wishes.backend = loader::join(items_of(values["backend"], ','), ",");
     }
     for (const std::string& name : items_of(values["require"], ',')) {
         options.wishes.required |= capability_named(name);

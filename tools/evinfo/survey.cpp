@@ -5,8 +5,11 @@
 #include "loader/environment.hpp"
 #include "loader/probe.hpp"
 #include "tools/contract/isolation.hpp"
+#include "tools/evinfo/table.hpp"
 
 #include <algorithm>
+#include <array>
+#include <climits>
 
 namespace evloom::evinfo {
 namespace {
@@ -22,8 +25,12 @@ Variable read_variable(const char* name, bool overridden) {
 } // namespace
 
 BackendReport load_plugins(const Wishes& wishes, std::chrono::seconds time_limit) {
+    const auto last_file = contract::share_with_children<std::array<char, PATH_MAX>>();
+    const auto note = [&](const std::string& path) {
+        (*last_file)[path.copy(last_file->data(), last_file->size() - 1)] = '\0';
+    };
     const auto load = [&] {
-        return loader::discover(wishes.plugin_path, loader::Loading::everything);
+        return loader::discover(wishes.plugin_path, loader::Loading::everything, note);
     };
     const auto rehearsal = [&]() -> std::optional<loader::Failure> {
         try {
@@ -34,8 +41,8 @@ BackendReport load_plugins(const Wishes& wishes, std::chrono::seconds time_limit
         return std::nullopt;
     };
     if (const auto failure = contract::run_isolated(rehearsal, time_limit)) {
-        throw std::runtime_error{"a plugin on the search path cannot be loaded: " +
-                                 failure->reason};
+        throw std::runtime_error{"the plugin " + printable(last_file->data()) +
+                                 " cannot be loaded: " + failure->reason};
     }
     return load();
 }

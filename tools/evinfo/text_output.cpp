@@ -1,3 +1,4 @@
+#include "loader/wish_list.hpp"
 #include "tools/evinfo/output.hpp"
 #include "tools/evinfo/table.hpp"
 
@@ -9,10 +10,7 @@ namespace evloom::evinfo {
 namespace {
 
 std::string describe(Capabilities capabilities) {
-    std::string text;
-    for (const std::string_view name : names_of(capabilities)) {
-        text.append(text.empty() ? "" : ", ").append(name);
-    }
+    const std::string text = loader::join(names_of(capabilities), ", ");
     return text.empty() ? "none" : text;
 }
 

@@ -1,6 +1,5 @@
 add_executable(evrun linking.cpp main.cpp options.cpp program.cpp)
 target_include_directories(evrun PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(evrun PRIVATE evloom Boost::program_options ${CMAKE_DL_LIBS})
-add_dependencies(evrun evloom_plugins)
+target_link_libraries(evrun PRIVATE evloom Boost::program_options)
 evloom_install_relocatable(evrun ${CMAKE_INSTALL_BINDIR})
 install(FILES evrun.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

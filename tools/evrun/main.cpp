@@ -1,5 +1,6 @@
 #include "compat/common/diagnostics.hpp"
 #include "loader/environment.hpp"
+#include "loader/plugin_file.hpp"
 #include "tools/evrun/linking.hpp"
 #include "tools/evrun/options.hpp"
 #include "tools/evrun/program.hpp"
@@ -12,7 +13,6 @@
 #include <filesystem>
 #include <iostream>
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 namespace evloom::evrun {
@@ -32,9 +32,7 @@ constexpr const char* library_path_variable = "LD_LIBRARY_PATH";
 #endif
 
 fs::path drop_in_folder() {
-    Dl_info library{};
-    ::dladdr(reinterpret_cast<void*>(&inspect_backends), &library);
-    fs::path folder = fs::canonical(library.dli_fname).parent_path() / "evloom/compat";
+    fs::path folder = fs::path{loader::own_location()}.parent_path() / "evloom/compat";
     if (!fs::is_directory(folder)) {
         throw std::runtime_error{"the drop-ins are not installed: there is no " + folder.string()};
     }
