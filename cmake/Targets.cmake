@@ -35,17 +35,6 @@ if(EVLOOM_SANITIZE)
   add_link_options(-fsanitize=${EVLOOM_SANITIZE})
 endif()
 
-# Two segments in a shared object, not four, spare each program's start two mappings and their page
-# faults. gold does not know the option.
-if(CMAKE_SYSTEM_NAME STREQUAL Linux)
-  include(CheckLinkerFlag)
-  check_linker_flag(CXX LINKER:-z,noseparate-code EVLOOM_CAN_JOIN_SEGMENTS)
-  set(is_shared $<IN_LIST:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY$<SEMICOLON>MODULE_LIBRARY>)
-  if(EVLOOM_CAN_JOIN_SEGMENTS)
-    add_link_options($<${is_shared}:LINKER:-z,noseparate-code>)
-  endif()
-endif()
-
 # Limits what a shared object exports to the symbols in a linker version script. Hidden visibility
 # alone still lets instances of standard and Boost templates out.
 function(evloom_limit_exports target script)

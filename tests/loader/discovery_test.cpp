@@ -147,7 +147,7 @@ TEST_F(Discovery, PassesOverALibraryThatIsCutOffAnywhere) {
 }
 
 TEST_F(Discovery, NoticesTruncationWithoutASectionTable) {
-    std::string bytes = toy_bytes("toy").substr(0, 1000);
+    std::string bytes = toy_bytes("toy").substr(0, 5000);
     bytes.replace(offsetof(ElfW(Ehdr), e_shoff), sizeof(ElfW(Off)), sizeof(ElfW(Off)), '\0');
     bytes.replace(offsetof(ElfW(Ehdr), e_shnum), sizeof(ElfW(Half)), sizeof(ElfW(Half)), '\0');
     EXPECT_TRUE(mentions(why_passed_over(folder.write("cut.so", bytes)), "truncated"));
