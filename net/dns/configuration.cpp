@@ -26,7 +26,6 @@ void check(const ResolverOptions& options) {
             "a resolver's timeout must be above zero");
     require(settings.attempts != 0U && settings.attempts <= 255U,
             "a resolver makes 1 to 255 attempts");
-    require(options.max_in_flight <= in_flight_limit, "a resolver's max_in_flight is at most 256");
     require(options.source.family() != Address::Family::local,
             "a resolver's source must be an IP address");
 }

@@ -8,9 +8,6 @@
 
 namespace evloom::net::dns {
 
-/// The most that ResolverOptions::max_in_flight can be.
-inline constexpr std::size_t in_flight_limit = 256;
-
 /// DnsSettings with nothing left open.
 struct Settings {
     std::vector<Address> servers;

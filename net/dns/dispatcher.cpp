@@ -1,14 +1,15 @@
 #include "net/dns/dispatcher.hpp"
 
+#include "core/native/native_engine.hpp"
+#include "core/system/fork_count.hpp"
 #include "net/system.hpp"
 
 #include <algorithm>
 
+#include <sys/resource.h>
+
 namespace evloom::net::dns {
 namespace {
-
-/// How long a server that timed out is asked last, so that not every question waits for it.
-constexpr std::chrono::seconds avoidance{30};
 
 /// Of the failures of several servers, the one to report: what a server said beats its silence.
 int weight(std::error_code error) {
@@ -19,6 +20,24 @@ int weight(std::error_code error) {
         return 1;
     }
     return error == DnsError::timeout ? 2 : 3;
+}
+
+/// However many questions may be on their way, the program keeps most of its descriptors.
+bool may_have_sockets(std::size_t count) noexcept {
+    rlimit limit{};
+    return count <= 128 || (::getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+                            static_cast<rlim_t>(count) <= limit.rlim_cur / 4);
+}
+
+/// Has a timer that is due fire in this iteration, after the callbacks that are pending.
+void hurry(Timer& timer) noexcept {
+    try {
+        if (timer.active()) {
+            timer.feed();
+        }
+    } catch (const std::exception&) {
+        // It fires in the next one.
+    }
 }
 
 } // namespace
@@ -33,156 +52,252 @@ void fire_soon(Timer& timer) noexcept {
     }
 }
 
-Dispatcher::Dispatcher(Loop& loop, const Configuration& configuration)
-    : configuration_{configuration}, sender_{loop, [this] { send_waiting(); }},
-      fork_{loop, [this] {
-                for (Slot& slot : slots_) {
-                    slot.exchange.restart_if_forked();
-                }
-            }} {
-    while (slots_.size() < in_flight_limit) {
-        free_.push_back(slots_.emplace_back(loop, *this));
-    }
+Dispatcher::Dispatcher(Loop& loop, const Configuration& configuration, Timer& courier)
+    : configuration_{configuration}, courier_{courier}, forks_{core::fork_count()},
+      sender_{loop, [this] { send(); }}, fork_{loop, [this] { restart(); }} {
     fork_.set_keeps_loop_alive(false);
     fork_.start();
 }
 
+Loop& Dispatcher::loop() const {
+    return core::Access::engine(sender_).owner();
+}
+
 void Dispatcher::ask(Question& question) noexcept {
     waiting_.push_back(question);
-    fire_soon(sender_);
-}
-
-void Dispatcher::withdraw(Question& question) noexcept {
-    question.unlink();
-    if (question.slot_ != nullptr) {
-        question.slot_->exchange.stop();
-        question.slot_->release();
-    }
-    if (waiting_.empty()) {
-        sender_.stop();
-        close_spare_sockets();
-    }
-}
-
-void Dispatcher::restart() noexcept {
-    silences_.clear();
-    for (Slot& slot : slots_) {
-        slot.exchange.stop();
-        if (slot.question != nullptr) {
-            waiting_.push_front(slot.release());
-        }
-    }
     resume();
 }
 
+void Dispatcher::withdraw(Question& question) noexcept {
+    if (question.progress.exchange != nullptr) {
+        question.progress.exchange->remove(question);
+    }
+    question.unlink();
+    retire(question);
+    close_spare_sockets();
+}
+
+void Dispatcher::restart() noexcept {
+    forks_ = core::fork_count();
+    entropy_ = {};
+    silences_.clear();
+    for (Exchange& exchange : exchanges_) {
+        exchange.abandon(due_);
+    }
+    for (Question& question : due_) {
+        retire(question);
+    }
+    waiting_.splice(waiting_.begin(), due_);
+    resume();
+}
+
+// The Fork watcher comes too late for the callbacks that were pending.
+bool Dispatcher::restart_if_forked() noexcept {
+    if (forks_ == core::fork_count()) {
+        return false;
+    }
+    restart();
+    return true;
+}
+
 void Dispatcher::resume() noexcept {
-    if (!waiting_.empty()) {
+    if (waiting_.empty() && due_.empty()) {
+        sender_.stop();
+    } else if (!sender_.pending()) {
         fire_soon(sender_);
+        hurry(sender_);
     }
 }
 
-void Dispatcher::send_waiting() noexcept {
+void Dispatcher::send() noexcept {
+    restart_if_forked();
+    sender_.stop();
     while (!waiting_.empty() && in_flight_ < configuration_.options().max_in_flight) {
-        Question& question = waiting_.front();
-        waiting_.pop_front();
-        free_.front().begin(question);
+        admit(waiting_.front());
     }
-}
-
-void Dispatcher::close_spare_sockets() noexcept {
-    if (in_flight_ == 0) {
-        for (auto slot = free_.begin(); peak_ > 0; --peak_, ++slot) {
-            slot->exchange.stop();
+    while (!due_.empty()) {
+        try {
+            if (!start_exchange()) {
+                return;
+            }
+        } catch (const std::exception&) {
+            finish(due_.front(), {system_error(ENOMEM)});
         }
     }
 }
 
-void Dispatcher::plan(std::vector<Address>& round) {
+void Dispatcher::admit(Question& question) noexcept {
+    try {
+        question.progress.servers = plan();
+    } catch (const std::bad_alloc&) {
+        finish(question, {system_error(ENOMEM)});
+        return;
+    }
+    if (question.progress.servers.empty()) {
+        finish(question, {DnsError::no_servers});
+        return;
+    }
+    ++in_flight_;
+    question.unlink();
+    due_.push_back(question);
+}
+
+bool Dispatcher::start_exchange() {
+    if (spare_.empty()) {
+        if (!may_have_sockets(exchanges_.size() + 1)) {
+            return false;
+        }
+        spare_.push_back(exchanges_.emplace_back(loop(), static_cast<Client&>(*this)));
+    }
+    Question& first = due_.front();
+    if (const std::error_code error = compose(first)) {
+        finish(first, {error});
+        return true;
+    }
+    const Exchange::Route route{first.server(), configuration_.options().source,
+                                configuration_.settings().timeout, is_for_tcp(first)};
+    Exchange& exchange = spare_.front();
+    exchange.unlink();
+    exchange.add(first);
+    // The search is bounded, or a long queue would take quadratic time.
+    std::size_t left = 128;
+    for (auto next = due_.begin(); next != due_.end() && left > 0 && !exchange.full(); --left) {
+        Question& other = *next++;
+        const bool same_route = is_for_tcp(other) == route.tcp && other.server() == route.server;
+        if (same_route && !exchange.join_equal(other) && !route.tcp && !compose(other)) {
+            exchange.add(other);
+        }
+    }
+    exchange.start(route);
+    return true;
+}
+
+bool Dispatcher::is_for_tcp(const Question& question) const noexcept {
+    return question.progress.over_tcp || configuration_.settings().tcp_only;
+}
+
+std::error_code Dispatcher::compose(Question& question) noexcept {
+    try {
+        question.message.compose(
+            question.name, question.type, entropy_,
+            {.edns = !question.progress.without_edns,
+             .random_case = configuration_.options().randomize_case && !is_for_tcp(question)});
+        return {};
+    } catch (const std::system_error& failure) {
+        return failure.code();
+    } catch (const std::bad_alloc&) {
+        return system_error(ENOMEM);
+    }
+}
+
+void Dispatcher::heard(Question& question, Verdict verdict, std::string_view reply) noexcept {
+    std::erase_if(silences_, [&](const Silence& each) { return each.server == question.server(); });
+    if (verdict != Verdict::answer) {
+        (verdict == Verdict::ask_over_tcp ? question.progress.over_tcp
+                                          : question.progress.without_edns) = true;
+        due_.push_back(question);
+        resume();
+        return;
+    }
+    try {
+        const std::span bytes{reinterpret_cast<const unsigned char*>(reply.data()), reply.size()};
+        conclude_try(question, parse_reply(bytes, question.name, question.type));
+    } catch (const std::bad_alloc&) {
+        finish(question, {system_error(ENOMEM)});
+    }
+}
+
+void Dispatcher::failed(Question& question, std::error_code error) noexcept {
+    if (error == DnsError::timeout) {
+        note_timeout(question.server());
+    }
+    // The server has spoken, if only to say that its answer does not fit.
+    const bool spoke = error == DnsError::unreachable && question.progress.over_tcp;
+    conclude_try(question, {spoke ? DnsError::bad_reply : error});
+}
+
+void Dispatcher::conclude_try(Question& question, Reply reply) noexcept {
+    if (is_final(reply.error)) {
+        finish(question, std::move(reply));
+        return;
+    }
+    Question::Progress& progress = question.progress;
+    if (weight(reply.error) > weight(progress.failure)) {
+        progress.failure = reply.error;
+    }
+    if (++progress.failed_tries >= progress.servers.size() * configuration_.settings().attempts) {
+        finish(question, {progress.failure});
+        return;
+    }
+    progress.over_tcp = progress.without_edns = false;
+    due_.push_back(question);
+    resume();
+}
+
+// The look-up asks its next question or withdraws, and the latter sees to the spare sockets.
+void Dispatcher::finish(Question& question, Reply reply) noexcept {
+    question.unlink();
+    retire(question);
+    question.answered(std::move(reply));
+}
+
+void Dispatcher::retire(Question& question) noexcept {
+    in_flight_ -= question.progress.servers.empty() ? 0 : 1;
+    question.progress = {};
+    resume();
+}
+
+void Dispatcher::ended(Exchange& exchange) noexcept {
+    spare_.insert(exchange.has_socket() ? spare_.begin() : spare_.end(), exchange);
+    close_spare_sockets();
+    resume();
+}
+
+void Dispatcher::caught_up() noexcept {
+    hurry(courier_);
+}
+
+// One stays, since a socket costs more than all the rest of a lone look-up.
+void Dispatcher::close_spare_sockets() noexcept {
+    if (in_flight_ == 0 && waiting_.empty() && !spare_.empty()) {
+        for (auto each = ++spare_.begin(); each != spare_.end() && each->has_socket(); ++each) {
+            each->close();
+        }
+    }
+}
+
+std::vector<Address> Dispatcher::plan() {
     const Settings& settings = configuration_.settings();
-    round = settings.servers;
+    std::vector<Address> round = settings.servers;
     if (settings.rotate && !round.empty()) {
         const auto first = static_cast<std::ptrdiff_t>(turn_++ % round.size());
         std::rotate(round.begin(), round.begin() + first, round.end());
     }
-    std::erase_if(silences_, [](const Silence& silence) {
-        return silence.until <= std::chrono::steady_clock::now();
-    });
     if (!silences_.empty()) {
+        const auto now = std::chrono::steady_clock::now();
         std::stable_partition(round.begin(), round.end(), [&](const Address& server) {
-            return std::none_of(silences_.begin(), silences_.end(),
-                                [&](const Silence& silence) { return silence.server == server; });
+            return std::none_of(silences_.begin(), silences_.end(), [&](const Silence& silence) {
+                return silence.server == server &&
+                       silence.timeouts >= configuration_.options().avoid_after &&
+                       now - silence.last < configuration_.options().avoid_for.value();
+            });
         });
     }
+    return round;
 }
 
-void Dispatcher::note_silence(const Address& server, bool silent) {
-    std::erase_if(silences_, [&](const Silence& silence) { return silence.server == server; });
-    if (silent) {
-        silences_.push_back({server, std::chrono::steady_clock::now() + avoidance});
-    }
-}
-
-void Dispatcher::Slot::begin(Question& asked) noexcept {
-    unlink();
-    owner_.peak_ = std::max(owner_.peak_, ++owner_.in_flight_);
-    question = &asked;
-    asked.slot_ = this;
-    failure_ = {};
-    tries_ = 0;
+void Dispatcher::note_timeout(const Address& server) noexcept {
+    auto silence = std::find_if(silences_.begin(), silences_.end(),
+                                [&](const Silence& each) { return each.server == server; });
     try {
-        owner_.plan(plan_);
-        try_next_server();
-    } catch (const std::exception&) {
-        finish({system_error(ENOMEM)});
-    }
-}
-
-Dispatcher::Question& Dispatcher::Slot::release() noexcept {
-    --owner_.in_flight_;
-    owner_.free_.push_front(*this);
-    if (!owner_.waiting_.empty()) {
-        fire_soon(owner_.sender_);
-    }
-    question->slot_ = nullptr;
-    return *std::exchange(question, nullptr);
-}
-
-void Dispatcher::Slot::try_next_server() {
-    const Configuration& configuration = owner_.configuration_;
-    if (tries_ >= plan_.size() * configuration.settings().attempts) {
-        finish({failure_ ? failure_ : DnsError::no_servers});
-        return;
-    }
-    exchange.start({.name = question->name,
-                    .type = question->type,
-                    .server = plan_[tries_++ % plan_.size()],
-                    .source = configuration.options().source,
-                    .timeout = configuration.settings().timeout,
-                    .tcp_only = configuration.settings().tcp_only});
-}
-
-void Dispatcher::Slot::exchange_ended(Reply reply) {
-    try {
-        owner_.note_silence(exchange.server(), reply.error == DnsError::timeout);
-        if (is_final(reply.error)) {
-            finish(std::move(reply));
-            return;
+        if (silence == silences_.end()) {
+            silence = silences_.insert(silence, {server});
         }
-        if (weight(reply.error) > weight(failure_)) {
-            failure_ = reply.error;
-        }
-        try_next_server();
+        ++silence->timeouts;
+        silence->last = std::chrono::steady_clock::now();
     } catch (const std::bad_alloc&) {
-        finish({system_error(ENOMEM)});
+        // The server keeps its place.
     }
-}
-
-// The look-up asks its next question or withdraws, and the latter sees to the spare sockets.
-void Dispatcher::Slot::finish(Reply reply) noexcept {
-    if (!is_final(reply.error)) {
-        exchange.stop();
-    }
-    release().answered(std::move(reply));
 }
 
 } // namespace evloom::net::dns

@@ -5,8 +5,8 @@
 namespace evloom::net::dns {
 
 Engine::Engine(Loop& loop, const ResolverOptions& options)
-    : configuration_{options}, dispatcher_{loop, configuration_},
-      courier_{loop, [this] { deliver(); }}, cleanup_{loop, [this] { drop_lookups(); }} {
+    : configuration_{options}, courier_{loop, [this] { deliver(); }},
+      dispatcher_{loop, configuration_, courier_}, cleanup_{loop, [this] { drop_lookups(); }} {
     cleanup_.start();
 }
 
@@ -14,7 +14,14 @@ const Configuration& Engine::refresh() {
     if (loop_gone_) {
         throw std::logic_error{"evloom: a resolver is used after its loop was destroyed"};
     }
-    configuration_.refresh();
+    // Once is enough for a burst.
+    const std::uint64_t iteration = dispatcher_.loop().iteration();
+    const auto now = std::chrono::steady_clock::now();
+    if (iteration != checked_in_iteration_ || now > checked_at_ + std::chrono::milliseconds{1}) {
+        configuration_.refresh();
+        checked_in_iteration_ = iteration;
+        checked_at_ = now;
+    }
     return configuration_;
 }
 
@@ -58,6 +65,7 @@ void Engine::shut_down() noexcept {
         lookup.interrupt();
         note_ready(lookup);
     }
+    dispatcher_.restart(); // with no question left, that only closes the sockets
 }
 
 // What the handlers start waits for the next iteration, so that they cannot keep the loop to

@@ -30,10 +30,13 @@ private:
     void drop_lookups() noexcept;
 
     Configuration configuration_;
+    /// When the files were last looked at.
+    std::uint64_t checked_in_iteration_ = 0;
+    std::chrono::steady_clock::time_point checked_at_;
+    Timer courier_;
     Dispatcher dispatcher_;
     List<Lookup> waiting_;
     List<Lookup> ready_;
-    Timer courier_;
     Cleanup cleanup_;
     bool loop_gone_ = false;
 };

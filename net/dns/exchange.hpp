@@ -1,86 +1,102 @@
 #pragma once
 
-#include "net/dns/reply.hpp"
+#include "net/datagram_batches.hpp"
+#include "net/dns/question.hpp"
 
 #include <evloom/descriptor.hpp>
 #include <evloom/io.hpp>
 #include <evloom/timer.hpp>
 
-#include <optional>
-
 #include <sys/types.h>
-
-struct ares_channeldata; // NOLINT(readability-identifier-naming)
 
 namespace evloom::net::dns {
 
-/// Puts one question to one server: over UDP, and over TCP if the answer does not fit.
-///
-/// Each is asked from a port of its own, since a shared one helps whoever forges answers. A c-ares
-/// 1.18 channel has one port and is dear to set up, so one is made only for TCP.
-class Exchange {
+/// Puts questions to one server, all at once and from a new port: a few over UDP, or one over TCP.
+/// No question is added later, so none leaves from a port that a forger has had time to find.
+class Exchange : public Link {
 public:
-    struct Request {
-        std::string name;
-        RecordType type;
+    /// So many of the largest answers fit the default receive buffer of every system.
+    static constexpr std::size_t most_questions = 16;
+
+    struct Route {
         Address server;
         Address source;
         Delay timeout;
-        bool tcp_only;
+        bool tcp = false;
     };
 
+    /// A question has left its exchange by the time that the client is told of it.
     class Client {
     public:
-        /// Called from the loop. The exchange has stopped, and may be started again.
-        virtual void exchange_ended(Reply reply) = 0;
+        /// True in a forked child, where the client has then closed every exchange.
+        virtual bool restart_if_forked() noexcept = 0;
+        virtual void heard(Question& question, Verdict verdict,
+                           std::string_view reply) noexcept = 0;
+        virtual void failed(Question& question, std::error_code error) noexcept = 0;
+        /// The last question has left.
+        virtual void ended(Exchange& exchange) noexcept = 0;
+        /// All that a socket had has been passed on.
+        virtual void caught_up() noexcept = 0;
+
+        // Its exchanges take turns with these. The spare place shows that a socket was emptied.
+        batches::Inbox inbox{{.max_datagram = largest_answer, .batch = most_questions + 1}};
+        batches::Outbox outbox;
 
     protected:
         ~Client() = default;
     };
 
     Exchange(Loop& loop, Client& client);
-    ~Exchange() { stop(); }
+    ~Exchange() { close(); }
 
-    void start(Request request);
-    /// Also closes the socket that an exchange which has ended keeps for the next.
-    void stop() noexcept;
-    /// In a forked child, leaves the sockets to the parent and asks again. True if it had to.
-    bool restart_if_forked();
+    bool full() const noexcept { return added_ == most_questions; }
+    /// Takes a question whose message has been composed.
+    void add(Question& question) noexcept;
+    /// If an equal question has been added, takes this one to share its reply. Were both sent, a
+    /// forger could hit either identifier.
+    bool join_equal(Question& question) noexcept;
+    /// The client may be called before this returns.
+    void start(const Route& route) noexcept;
+    void remove(Question& question) noexcept;
+    /// Puts its questions at the front of `unanswered`, and does not call the client.
+    void abandon(List<Question>& unanswered) noexcept;
 
-    const Address& server() const noexcept { return request_->server; }
+    /// An exchange that has ended may keep its socket, without a port, for the next.
+    bool has_socket() const noexcept { return static_cast<bool>(socket_); }
+    void close() noexcept;
 
 private:
-    /// What c-ares calls.
-    struct Hooks;
-
-    std::error_code begin();
-    /// Empty, with errno set, if it fails.
-    Descriptor new_socket(int type) const noexcept;
-    std::error_code compose(int datagram_size);
-    std::error_code send_datagram();
-    void receive_datagram();
-    bool is_edns_refused_by(std::string_view message) const noexcept;
-    bool is_answered_by(std::string_view message) const noexcept;
-    std::error_code send_over_tcp();
-    /// Returns a status of c-ares.
-    int open_channel();
-    /// Leaves only the UDP socket, still watched, since watching it anew costs a system call.
-    void rest() noexcept;
-    void socket_ready(Events ready);
-    void end();
+    void enlist(Question& question) noexcept;
+    std::error_code connect(const Route& route);
+    /// Returns an errno value, or 0.
+    int open();
+    void send_datagrams();
+    void socket_ready(Events ready) noexcept;
+    void receive_datagrams();
+    /// False if the reply is to none of the questions.
+    bool pass_on(std::string_view reply, bool cut_short) noexcept;
+    void write_stream();
+    void read_stream();
+    void fail(std::error_code error) noexcept;
+    void end_if_done(bool keep_socket) noexcept;
+    void forget_socket_if_lost() noexcept;
 
     Client& client_;
-    Descriptor datagrams_;
-    Io socket_;
+    List<Question> questions_;
+    /// Good until the exchange has started.
+    std::array<const Question*, most_questions> to_send_{};
+    /// 0 once the exchange has ended.
+    std::size_t added_ = 0;
+    Route route_;
+    Descriptor socket_;
+    /// Not 0 once the socket has been kept.
+    ino_t kept_inode_ = 0;
+    Io watcher_;
     Timer deadline_;
-    ares_channeldata* channel_ = nullptr;
-    std::unique_ptr<Request> request_;
-    std::string query_;
-    std::optional<Reply> reply_;
-    /// Why there is no socket, which c-ares would report as a server that cannot be reached.
-    int socket_error_ = 0;
-    pid_t process_ = 0;
-    bool resting_ = true;
+    /// Over TCP: what is left to send, and then what has come.
+    std::string stream_;
+    /// Something came that answered no question, so more of that kind may wait in the socket.
+    bool disturbed_ = false;
 };
 
 } // namespace evloom::net::dns

@@ -26,11 +26,14 @@ bool search_goes_on(std::error_code error) {
 Lookup::Lookup(std::shared_ptr<Engine> engine, Handler<Reply> handler, EarlyHandler on_early)
     : engine_{std::move(engine)}, handler_{std::move(handler)}, on_early_{std::move(on_early)} {}
 
-void Lookup::ask(const Name& name, bool search, std::initializer_list<RecordType> types) {
+void Lookup::ask(Name name, bool search, std::initializer_list<RecordType> types) {
     const Settings& settings = engine_->configuration().settings();
-    names_ =
-        search ? candidates_for(name, settings.search, settings.ndots) : std::vector{name.text};
-    as_given_first_ = names_.front() == name.text;
+    if (search && !name.absolute) {
+        names_ = searched_names(name.text, settings.search);
+    }
+    const auto dots = static_cast<unsigned>(std::count(name.text.begin(), name.text.end(), '.'));
+    as_given_first_ = dots >= settings.ndots;
+    names_.insert(as_given_first_ ? names_.begin() : names_.end(), std::move(name.text));
     for (const RecordType type : types) {
         Part& part = parts_.at(part_count_++);
         part.owner = this;

@@ -23,7 +23,7 @@ public:
     ~Lookup() { cancel(); }
 
     /// Starts to ask for one type of record, or two.
-    void ask(const Name& name, bool search, std::initializer_list<RecordType> types);
+    void ask(Name name, bool search, std::initializer_list<RecordType> types);
     /// Ends with this reply.
     void complete(Reply reply) noexcept;
     /// Ends with DnsError::cancelled, unless it has ended.
@@ -36,7 +36,7 @@ public:
     bool active() const noexcept { return static_cast<bool>(handler_); }
 
 private:
-    struct Part final : Dispatcher::Question {
+    struct Part final : Question {
         void answered(Reply given) noexcept override;
 
         Lookup* owner = nullptr;

@@ -47,17 +47,15 @@ std::optional<Name> parse_name(std::string_view text, NameKind kind) {
     return label > 0 ? std::optional{std::move(name)} : std::nullopt;
 }
 
-std::vector<std::string> candidates_for(const Name& name, const std::vector<std::string>& search,
-                                        unsigned ndots) {
-    std::vector<std::string> candidates;
-    for (const std::string& domain : search) {
-        if (!name.absolute && name.text.size() + 1 + domain.size() <= longest_name) {
-            candidates.push_back(name.text + '.' + domain);
+std::vector<std::string> searched_names(const std::string& name,
+                                        const std::vector<std::string>& domains) {
+    std::vector<std::string> names;
+    for (const std::string& domain : domains) {
+        if (name.size() + 1 + domain.size() <= longest_name) {
+            names.push_back((name + '.').append(domain));
         }
     }
-    const auto dots = static_cast<unsigned>(std::count(name.text.begin(), name.text.end(), '.'));
-    candidates.insert(dots >= ndots ? candidates.begin() : candidates.end(), name.text);
-    return candidates;
+    return names;
 }
 
 std::string_view bytes_of(const Address& address) noexcept {

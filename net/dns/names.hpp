@@ -27,9 +27,9 @@ enum class NameKind { host, other };
 /// Nothing if the text is not a name of that kind.
 std::optional<Name> parse_name(std::string_view text, NameKind kind);
 
-/// The names to ask for, in order.
-std::vector<std::string> candidates_for(const Name& name, const std::vector<std::string>& search,
-                                        unsigned ndots);
+/// The name in each of the domains that leave room for it.
+std::vector<std::string> searched_names(const std::string& name,
+                                        const std::vector<std::string>& domains);
 
 /// The 4 or 16 bytes of an IP address; none for any other.
 std::string_view bytes_of(const Address& address) noexcept;

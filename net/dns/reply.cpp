@@ -52,6 +52,13 @@ public:
         return static_cast<Number>(value);
     }
 
+    bool skip(std::string_view expected) {
+        const bool there =
+            rest_.size() >= expected.size() && Reader{*this}.bytes(expected.size()) == expected;
+        part(there ? expected.size() : 0);
+        return there;
+    }
+
     /// With a backslash before special bytes, as in a zone file.
     std::string name() {
         char* text = nullptr;
@@ -82,11 +89,12 @@ struct RawRecord {
     Reader data;
 };
 
-std::vector<RawRecord> read_records(Reader& reader, unsigned count) {
+std::vector<RawRecord> read_records(Reader& reader, unsigned count, const std::string& asked) {
+    constexpr std::string_view pointer_to_question = "\xc0\x0c";
     constexpr std::uint16_t internet = 1;
     std::vector<RawRecord> records;
     for (; count > 0; --count) {
-        std::string owner = lower_case(reader.name());
+        std::string owner = reader.skip(pointer_to_question) ? asked : lower_case(reader.name());
         const auto type = reader.number<RecordType>();
         const auto record_class = reader.number<std::uint16_t>();
         // RFC 2181 counts a TTL with the top bit set as zero.
@@ -174,7 +182,7 @@ std::chrono::seconds negative_ttl(Reader reader, unsigned questions, unsigned co
             reader.name();
             reader.part(4);
         }
-        for (RawRecord& record : read_records(reader, count)) {
+        for (RawRecord& record : read_records(reader, count, {})) {
             if (record.type == RecordType::soa) {
                 record.data.name();
                 record.data.name();
@@ -188,7 +196,7 @@ std::chrono::seconds negative_ttl(Reader reader, unsigned questions, unsigned co
     return {};
 }
 
-Reply read_reply(Reader reader, const std::string& name, RecordType type) {
+Reply read_reply(Reader reader, std::string_view name, RecordType type) {
     constexpr unsigned response = 0x8000;
     constexpr unsigned opcode = 0x7800;
     constexpr unsigned truncated = 0x0200;
@@ -218,8 +226,8 @@ Reply read_reply(Reader reader, const std::string& name, RecordType type) {
     std::string owner = lower_case(reader.name());
     reader.part(4);
 
-    std::vector<RawRecord> records = read_records(reader, answers);
-    Reply reply{.name = name, .ttl = std::chrono::seconds::max()};
+    std::vector<RawRecord> records = read_records(reader, answers, owner);
+    Reply reply{.name = std::string{name}, .ttl = std::chrono::seconds::max()};
     follow_aliases(records, reply, owner);
     for (RawRecord& raw : records) {
         if (raw.type != type || raw.owner != owner) {
@@ -243,8 +251,7 @@ Reply read_reply(Reader reader, const std::string& name, RecordType type) {
 
 } // namespace
 
-Reply parse_reply(std::span<const unsigned char> message, const std::string& name,
-                  RecordType type) {
+Reply parse_reply(std::span<const unsigned char> message, std::string_view name, RecordType type) {
     try {
         return read_reply(Reader{message}, name, type);
     } catch (const Malformed&) {

@@ -26,6 +26,6 @@ inline bool is_final(std::error_code error) noexcept {
 
 /// What a server's message says about a name. Records of other names are left out, unless aliases
 /// lead to them. c-ares has parsers, but they give the TTL of addresses only.
-Reply parse_reply(std::span<const unsigned char> message, const std::string& name, RecordType type);
+Reply parse_reply(std::span<const unsigned char> message, std::string_view name, RecordType type);
 
 } // namespace evloom::net::dns

@@ -59,7 +59,8 @@ std::vector<Address> loopback_addresses() {
     return {Address{"127.0.0.1", 0}, Address{"::1", 0}};
 }
 
-std::optional<Reply> addresses_without_server(std::string_view host, Family family,
+std::optional<Reply> addresses_without_server(std::string_view host,
+                                              const std::optional<dns::Name>& name, Family family,
                                               const Hosts& hosts) {
     if (const std::optional<Address> numeric = Address::numeric(host, 0)) {
         Reply reply = reply_with({*numeric}, numeric->host(), family);
@@ -71,7 +72,6 @@ std::optional<Reply> addresses_without_server(std::string_view host, Family fami
         return reply;
     }
     // RFC 6761: no server may say where these lead.
-    const std::optional<dns::Name> name = dns::parse_name(host, NameKind::host);
     if (name && (name->text == "localhost" || name->text.ends_with(".localhost"))) {
         return reply_with(loopback_addresses(), name->text, family);
     }
@@ -87,10 +87,10 @@ std::vector<std::string> names_without_server(const Address& host, const Hosts& 
     return names;
 }
 
-void ask(Lookup& lookup, std::string_view text, NameKind kind, bool search,
+void ask(Lookup& lookup, std::optional<dns::Name> name, bool search,
          std::initializer_list<RecordType> types) {
-    if (const std::optional<dns::Name> name = dns::parse_name(text, kind)) {
-        lookup.ask(*name, search, types);
+    if (name) {
+        lookup.ask(std::move(*name), search, types);
     } else {
         lookup.complete({DnsError::bad_name});
     }
@@ -168,14 +168,15 @@ Query Resolver::addresses(std::string_view host, std::uint16_t port,
         },
         std::move(on_early));
 
-    const NameKind kind = options.servers_only ? NameKind::other : NameKind::host;
-    if (auto local = options.servers_only ? std::nullopt
-                                          : addresses_without_server(host, options.family, hosts)) {
+    auto name = dns::parse_name(host, options.servers_only ? NameKind::other : NameKind::host);
+    if (auto local = options.servers_only
+                         ? std::nullopt
+                         : addresses_without_server(host, name, options.family, hosts)) {
         lookup->complete(std::move(*local));
     } else if (options.family == Family::none) {
-        ask(*lookup, host, kind, options.search, {RecordType::a, RecordType::aaaa});
+        ask(*lookup, std::move(name), options.search, {RecordType::a, RecordType::aaaa});
     } else {
-        ask(*lookup, host, kind, options.search,
+        ask(*lookup, std::move(name), options.search,
             {options.family == Family::ipv4 ? RecordType::a : RecordType::aaaa});
     }
     return Query{std::move(lookup)};
@@ -211,7 +212,7 @@ Query Resolver::srv(std::string_view name, Handler<Answer<SrvRecord>> handler,
         answer.records = in_order_to_try(std::move(answer.records));
         handler(std::move(answer));
     });
-    ask(*lookup, name, NameKind::other, options.search, {RecordType::srv});
+    ask(*lookup, dns::parse_name(name, NameKind::other), options.search, {RecordType::srv});
     return Query{std::move(lookup)};
 }
 
@@ -221,7 +222,7 @@ Query Resolver::txt(std::string_view name, Handler<Answer<TxtRecord>> handler,
     auto lookup = std::make_unique<Lookup>(engine_, [handler = std::move(handler)](Reply reply) {
         handler(typed<TxtRecord>(std::move(reply)));
     });
-    ask(*lookup, name, NameKind::other, options.search, {RecordType::txt});
+    ask(*lookup, dns::parse_name(name, NameKind::other), options.search, {RecordType::txt});
     return Query{std::move(lookup)};
 }
 

@@ -21,7 +21,10 @@ net::ResolverOptions options_for(const Setup& setup) {
                          .rotate = true,
                          .tcp_only = false},
             .max_in_flight = setup.suspended || setup.servers.empty() ? 0 : setup.max_in_flight,
-            .source = setup.source};
+            .source = setup.source,
+            .randomize_case = setup.randomize_case != 0,
+            .avoid_after = setup.max_timeouts,
+            .avoid_for = setup.initial_probe_timeout};
 }
 
 } // namespace

@@ -39,6 +39,9 @@ struct Setup {
     /// For all servers together.
     unsigned attempts = 3;
     unsigned max_in_flight = 64;
+    unsigned randomize_case = 1;
+    unsigned max_timeouts = 3;
+    Delay initial_probe_timeout = std::chrono::seconds{10};
     /// How long getaddrinfo waits for the second family.
     Delay skew = std::chrono::seconds{3};
     net::Address source;

@@ -6,6 +6,7 @@
 #include "compat/libevent/dns/interface.hpp"
 #include "compat/libevent/dns/wire.hpp"
 #include "compat/libevent/event/services.hpp"
+#include "net/dns/names.hpp"
 #include "net/system.hpp"
 
 #include <atomic>
@@ -316,15 +317,16 @@ int evdns_server_request_add_ptr_reply(evdns_server_request* req, in_addr* in,
     if ((in == nullptr) == (inaddr_name == nullptr)) {
         return -1;
     }
-    std::array<char, sizeof "255.255.255.255.in-addr.arpa"> name{};
-    if (in != nullptr) {
-        const auto* bytes = reinterpret_cast<const unsigned char*>(in);
-        std::snprintf(name.data(), name.size(), "%d.%d.%d.%d.in-addr.arpa", bytes[3], bytes[2],
-                      bytes[1], bytes[0]);
-    }
-    return evdns_server_request_add_reply(req, EVDNS_ANSWER_SECTION,
-                                          in != nullptr ? name.data() : inaddr_name, EVDNS_TYPE_PTR,
-                                          EVDNS_CLASS_INET, ttl, -1, 1, hostname);
+    return or_else(-1, [&] {
+        using namespace evloom::net::dns;
+        const std::string name =
+            in != nullptr
+                ? reverse_name(address_from({reinterpret_cast<const char*>(in), sizeof *in}))
+                : inaddr_name;
+        return evdns_server_request_add_reply(req, EVDNS_ANSWER_SECTION, name.c_str(),
+                                              EVDNS_TYPE_PTR, EVDNS_CLASS_INET, ttl, -1, 1,
+                                              hostname);
+    });
 }
 
 int evdns_server_request_add_cname_reply(evdns_server_request* req, const char* name,

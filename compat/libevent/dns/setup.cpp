@@ -2,7 +2,6 @@
 
 #include "compat/libevent/dns/base.hpp"
 #include "core/ascii.hpp"
-#include "net/dns/configuration.hpp"
 #include "net/dns/names.hpp"
 
 #include <algorithm>
@@ -92,7 +91,16 @@ bool apply_option(Setup& setup, std::string_view option, const std::string& valu
         return read_count(value, 1, 255, setup.attempts);
     }
     if (option == "max-inflight") {
-        return read_count(value, 1, net::dns::in_flight_limit, setup.max_in_flight);
+        return read_count(value, 1, 65000, setup.max_in_flight);
+    }
+    if (option == "max-timeouts") {
+        return read_count(value, 1, 255, setup.max_timeouts);
+    }
+    if (option == "randomize-case") {
+        return read_count(value, 0, 1, setup.randomize_case);
+    }
+    if (option == "initial-probe-timeout") {
+        return read_seconds(value, setup.initial_probe_timeout);
     }
     if (option == "timeout") {
         return read_seconds(value, setup.timeout);
@@ -105,15 +113,9 @@ bool apply_option(Setup& setup, std::string_view option, const std::string& valu
         setup.source = source.value_or(setup.source);
         return source.has_value();
     }
-    // The rest tune what the resolver has no need of: probes, and sockets that questions share.
-    if (option == "initial-probe-timeout") {
-        Delay unused;
-        return read_seconds(value, unused);
-    }
+    // No socket has more questions than its default buffers hold.
     unsigned unused = 0;
-    return (option != "max-timeouts" && option != "randomize-case" && option != "so-rcvbuf" &&
-            option != "so-sndbuf") ||
-           read_count(value, 0, 0, unused);
+    return (option != "so-rcvbuf" && option != "so-sndbuf") || read_count(value, 0, 0, unused);
 }
 
 std::string_view before_colon(std::string_view text) noexcept {

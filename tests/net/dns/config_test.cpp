@@ -138,7 +138,6 @@ TEST_F(DnsConfig, SetUpFailuresNameTheCause) {
     fails_with({.settings = {.timeout = 0s}}, "timeout");
     fails_with({.settings = {.attempts = 0}}, "attempt");
     fails_with({.resolv_conf = "", .hosts = "", .settings = {.search = Texts{"a..b"}}}, "'a..b'");
-    fails_with({.max_in_flight = 257}, "at most 256");
 }
 
 TEST_F(DnsConfig, FollowsChangesAndKeepsAFileThatVanishes) {

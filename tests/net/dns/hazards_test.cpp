@@ -2,11 +2,9 @@
 
 #include "tests/net/dns/scripted_server.hpp"
 #include "tests/support/backends.hpp"
-#include "tests/support/descriptors.hpp"
 #include "tests/support/forked_child.hpp"
 #include "tests/support/temp_folder.hpp"
 
-#include <deque>
 #include <random>
 #include <set>
 
@@ -45,6 +43,32 @@ TEST_P(DnsHazards, FailsOverFromASilentServerAndThenAvoidsIt) {
         EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
     }
     EXPECT_EQ(silent.asked.size(), 1U);
+}
+
+TEST_P(DnsHazards, AvoidsASilentServerWhenAndWhileItIsToldTo) {
+    Loop loop = open();
+    const ScriptedServer good{loop, answer_loopback};
+    for (const auto& [avoid_for, questions] : {std::pair{1h, 2U}, std::pair{0h, 4U}}) {
+        ScriptedServer silent{loop};
+        ResolverOptions options = only({silent.address(), good.address()});
+        options.avoid_after = 2;
+        options.avoid_for = avoid_for;
+        Resolver resolver{loop, options};
+        // The good server has all the time that a busy machine may need.
+        const auto set_timeout = [&](Delay timeout) {
+            options.settings.timeout = timeout;
+            resolver.set_options(options);
+        };
+        silent.script = [&](const Asked&) {
+            set_timeout(60s);
+            return "";
+        };
+        for (unsigned i = 0; i < 4; ++i) {
+            set_timeout(i < questions ? 1ms : 60'000ms);
+            EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
+        }
+        EXPECT_EQ(silent.asked.size(), questions);
+    }
 }
 
 TEST_P(DnsHazards, TimesOutAfterItsAttemptsWithoutSearchingOn) {
@@ -88,29 +112,6 @@ TEST_P(DnsHazards, IgnoresRepliesToOtherQuestionsAndRecordsOfOtherNames) {
     };
     Resolver resolver{loop, only({server.address()})};
     EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
-}
-
-TEST_P(DnsHazards, QuestionsInARowComeFromNewPortsAndLeaveNoSocket) {
-    Loop loop = open();
-    const ScriptedServer server{loop, answer_loopback};
-    ResolverOptions options = only({server.address()});
-    options.max_in_flight = 1;
-    options.source = Address{"127.0.0.2", 0};
-    Resolver resolver{loop, options};
-    const std::vector<int> idle = open_descriptors();
-    std::deque<Tracked> all;
-    while (all.size() < 20) {
-        all.emplace_back(resolver);
-    }
-    loop.run();
-    std::set<std::uint16_t> ports;
-    for (const Asked& asked : server.asked) {
-        ports.insert(asked.from.port());
-    }
-    EXPECT_GT(ports.size(), 15U);
-    EXPECT_EQ(server.asked.back().from.host(), "127.0.0.2");
-    EXPECT_EQ(all.back().ends, success);
-    EXPECT_EQ(open_descriptors(), idle);
 }
 
 TEST_P(DnsHazards, AsksAgainWithoutEdnsIfThatIsNotUnderstood) {
@@ -210,6 +211,66 @@ TEST_P(DnsHazards, IdentifiersStayRandomInAChroot) {
         }
         EXPECT_GT(identifiers.size(), 1U);
     }));
+}
+
+TEST_P(DnsHazards, AReplyInAnotherLetterCaseIsNotTaken) {
+    Loop loop = open();
+    std::optional<ScriptedServer> udp;
+    std::optional<Listener> tcp;
+    int connections = 0;
+    while (!tcp) {
+        try {
+            tcp.emplace(loop, udp.emplace(loop, answer_loopback).address(),
+                        [&](Descriptor, const Address&) { ++connections; });
+        } catch (const std::system_error& failure) {
+            ASSERT_EQ(failure.code(), std::errc::address_in_use);
+        }
+    }
+    ScriptedServer& server = *udp;
+    ResolverOptions options = only({server.address()});
+    options.randomize_case = true;
+    Resolver resolver{loop, options};
+    const std::string name = std::string(60, 'a') + ".test";
+    const Answer<Address> answer = addresses(loop, resolver, name);
+    EXPECT_EQ(texts(answer), loopback);
+    EXPECT_EQ(answer.name, name);
+    EXPECT_NE(server.asked[0].message.substr(13, 60), server.asked[1].message.substr(13, 60));
+
+    server.script = [](Asked asked) {
+        asked.message[13] ^= 'a' ^ 'A';
+        return answer_loopback(asked);
+    };
+    EXPECT_EQ(addresses(loop, resolver, name).error, DnsError::bad_reply);
+    EXPECT_GT(connections, 0);
+}
+
+TEST_P(DnsHazards, AReplyOverTcpMayComeByteByByteButMustMatch) {
+    Loop loop = open();
+    Descriptor peer;
+    const Listener server{loop, Address{"127.0.0.1", 0},
+                          [&](Descriptor socket, const Address&) { peer = std::move(socket); }};
+    ResolverOptions options = only({server.local_address()});
+    options.settings.tcp_only = true;
+    options.settings.attempts = 1;
+    Resolver resolver{loop, options};
+    for (const int flaw : {0, 1}) {
+        peer = {};
+        const Tracked tracked{resolver};
+        std::string bytes(512, '\0');
+        ASSERT_TRUE(run_until(loop, [&] { return static_cast<bool>(peer); }));
+        while (::recv(peer.get(), bytes.data(), bytes.size(), MSG_DONTWAIT) <= 0) {
+            ASSERT_TRUE(tracked.query.active());
+            loop.run_nowait();
+        }
+        std::string reply = answer_loopback({bytes.substr(2), {}});
+        reply[0] = static_cast<char>(reply[0] ^ flaw);
+        for (const char byte : "\0"s + static_cast<char>(reply.size()) + reply) {
+            EXPECT_EQ(::send(peer.get(), &byte, 1, MSG_NOSIGNAL), 1);
+            loop.run_nowait();
+        }
+        ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.active(); }));
+        EXPECT_EQ(tracked.ends, flaw == 0 ? success : Ends{DnsError::bad_reply});
+    }
 }
 
 TEST_P(DnsHazards, AServerThatHangsUpOnTcpIsAnError) {

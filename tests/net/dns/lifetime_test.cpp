@@ -15,27 +15,27 @@ using namespace std::chrono_literals;
 
 EVLOOM_BACKEND_SUITE(DnsLifetime, BackendTest);
 
-TEST_P(DnsLifetime, CancellingClosesTheSocketAndMakesRoom) {
+TEST_P(DnsLifetime, CancellingClosesThePortAndMakesRoom) {
     Loop loop = open();
     ScriptedServer server{loop};
     ResolverOptions options = only({server.address()});
     options.max_in_flight = 2;
     Resolver resolver{loop, options};
     const std::vector<int> idle = open_descriptors();
-    Tracked first{resolver};
-    Tracked second{resolver};
-    Tracked third{resolver};
+    Tracked first{resolver, "first.test"};
+    Tracked second{resolver, "second.test"};
+    Tracked third{resolver, "third.test"};
     ASSERT_TRUE(run_until(loop, [&] { return server.asked.size() == 2; }));
     EXPECT_TRUE(sleeps(loop));
     EXPECT_EQ(server.asked.size(), 2U);
-    EXPECT_NE(server.asked[0].from, server.asked[1].from);
 
     server.script = answer_loopback;
     first.query.cancel();
     ASSERT_TRUE(run_until(loop, [&] { return !third.query.active(); }));
     EXPECT_TRUE(second.query.active());
+    EXPECT_NE(server.asked[2].from, server.asked[1].from);
     second.query = {};
-    EXPECT_EQ(open_descriptors(), idle);
+    EXPECT_EQ(ports_opened_since(idle), 0U);
     EXPECT_FALSE(loop.run_nowait());
     EXPECT_EQ(first.ends, Ends{});
     EXPECT_EQ(second.ends, Ends{});
@@ -144,6 +144,27 @@ TEST_P(DnsLifetime, AForkedChildLeavesTheParentsAnswerAlone) {
     EXPECT_EQ(tracked.ends, success);
 }
 
+TEST_P(DnsLifetime, AForkedChildUsesNeitherTheParentsSocketNorItsIdentifiers) {
+    Loop loop = open();
+    ScriptedServer server{loop, answer_loopback};
+    Resolver resolver{loop, only({server.address()})};
+    const Pipe pipe;
+    const std::vector<int> before = open_descriptors();
+    EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
+    server.script = nullptr;
+    const auto next_identifiers = [&] {
+        const Query both = resolver.addresses("a.test", 0, [](auto) {});
+        EXPECT_TRUE(run_until(loop, [&] { return server.asked.size() == 3; }));
+        return server.asked.at(1).message.substr(0, 2) + server.asked.at(2).message.substr(0, 2);
+    };
+    ASSERT_TRUE(passes_in_child(
+        [&] { EXPECT_EQ(::write(pipe.writer.get(), next_identifiers().data(), 4), 4); }));
+    EXPECT_EQ(ports_opened_since(before), 0U);
+    std::string of_child(4, '\0');
+    ASSERT_EQ(::read(pipe.reader.get(), of_child.data(), 4), 4);
+    EXPECT_NE(next_identifiers(), of_child);
+}
+
 TEST_P(DnsLifetime, ItsSocketsStayOutOfTheProgramsWay) {
     EXPECT_TRUE(passes_in_child([&] {
         Loop loop = open();
@@ -153,12 +174,32 @@ TEST_P(DnsLifetime, ItsSocketsStayOutOfTheProgramsWay) {
         const std::vector<int> before = open_descriptors();
         const Tracked tracked{resolver};
         ASSERT_TRUE(run_until(loop, [&] { return !silent.asked.empty(); }));
-        std::vector<int> added = open_descriptors();
-        std::erase_if(added, [&](int fd) { return std::count(before.begin(), before.end(), fd); });
+        const std::vector<int> added = opened_since(before);
         ASSERT_EQ(added.size(), 1U);
         EXPECT_GT(added[0], STDERR_FILENO);
         EXPECT_EQ(::fcntl(added[0], F_GETFD), FD_CLOEXEC);
     }));
+}
+
+TEST_P(DnsLifetime, ADescriptorThatTheProgramTookOverIsLeftAlone) {
+    Loop loop = open();
+    const ScriptedServer server{loop, answer_loopback};
+    const Pipe pipe;
+    for (const bool ask_again : {false, true}) {
+        const std::vector<int> before = open_descriptors();
+        auto resolver = std::make_unique<Resolver>(loop, only({server.address()}));
+        EXPECT_EQ(texts(addresses(loop, *resolver, "a.test")), loopback);
+        const std::vector<int> kept = opened_since(before);
+        if (kept.empty()) {
+            GTEST_SKIP() << "on this system an idle resolver keeps no socket";
+        }
+        const Descriptor taken{::dup2(pipe.reader.get(), kept[0])};
+        if (ask_again) {
+            EXPECT_EQ(texts(addresses(loop, *resolver, "a.test")), loopback);
+        }
+        resolver.reset();
+        EXPECT_EQ(opened_since(before), kept);
+    }
 }
 
 TEST_P(DnsLifetime, ReportsALackOfDescriptorsAndRecovers) {
@@ -169,6 +210,10 @@ TEST_P(DnsLifetime, ReportsALackOfDescriptorsAndRecovers) {
         // UBSan needs a descriptor the first time that it checks a type.
         const Tracked first{resolver};
         loop.run();
+        // Other options make it give up the socket that it has kept.
+        ResolverOptions options = resolver.options();
+        options.max_in_flight = 2;
+        resolver.set_options(options);
 
         const Tracked starved{resolver};
         const Pipe pipe;

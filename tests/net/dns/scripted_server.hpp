@@ -4,6 +4,7 @@
 
 #include "tests/net/dns/asking.hpp"
 #include "tests/support/checked.hpp"
+#include "tests/support/descriptors.hpp"
 
 #include <evloom/net/net.hpp>
 
@@ -100,6 +101,18 @@ struct Tracked {
     std::vector<std::error_code> ends;
     net::Query query;
 };
+
+inline std::vector<int> opened_since(const std::vector<int>& before) {
+    std::vector<int> added = open_descriptors();
+    std::erase_if(added, [&](int fd) { return std::count(before.begin(), before.end(), fd); });
+    return added;
+}
+
+inline std::size_t ports_opened_since(const std::vector<int>& before) {
+    std::vector<int> added = opened_since(before);
+    std::erase_if(added, [](int fd) { return net::Address::of_socket(fd).port() == 0; });
+    return added.size();
+}
 
 using Ends = std::vector<std::error_code>;
 inline const Ends success{std::error_code{}};

@@ -1,6 +1,6 @@
 #pragma once
 
-// libevloom_dns: look-ups and connecting by name, on c-ares.
+// libevloom_dns: look-ups and connecting by name.
 
 #include <evloom/export.hpp>
 #include <evloom/net/address.hpp>
@@ -103,7 +103,7 @@ public:
 
     /// The handler has yet to be called.
     bool active() const noexcept;
-    /// Closes the look-up's sockets, and drops its handler without a call.
+    /// Withdraws the look-up's questions, and drops its handler without a call.
     void cancel() noexcept;
 
 private:
@@ -120,9 +120,9 @@ private:
 /// once: from the loop, never from a call to the resolver. It may start and cancel queries, destroy
 /// the resolver, or throw. Letter case and white space around a name do not matter.
 ///
-/// An idle resolver has no socket, and does not keep the loop alive. After a fork, the child asks
-/// its pending questions anew on sockets of its own. A resolver may outlive its loop; a look-up
-/// then throws std::logic_error.
+/// An idle resolver has no port open, and does not keep the loop alive. After a fork, the child
+/// asks its pending questions anew on sockets of its own. A resolver may outlive its loop; a
+/// look-up then throws std::logic_error.
 class EVLOOM_API Resolver {
 public:
     /// Reads the two files, and later again whenever they have changed. Throws std::system_error if

@@ -39,12 +39,18 @@ struct ResolverOptions {
     std::string hosts = "/etc/hosts";
     /// These beat the file's.
     DnsSettings settings{};
-    /// How many questions may be on their way, each on a socket of its own; at most 256. The
-    /// rest wait their turn; with 0, until the options change.
+    /// How many questions may be on their way. The rest wait their turn; with 0, until the options
+    /// change.
     std::size_t max_in_flight = 128;
     /// The local address to ask from, for the servers of its family. Its port is not used. A
     /// server on loopback, which may refuse other addresses, is only ever asked from loopback.
     Address source{};
+    /// Sends names over UDP in random letter case, which a forger must guess too. A reply in
+    /// another case has the question asked over TCP.
+    bool randomize_case = false;
+    /// A server that has left so many questions in a row unanswered is asked last for `avoid_for`.
+    unsigned avoid_after = 1;
+    Delay avoid_for = std::chrono::seconds{30};
 };
 
 /// The contents of a resolv.conf file.

@@ -5,6 +5,7 @@
 #include <event2/thread.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 SCENE(records_of_each_kind) {
     open_stage();
@@ -230,8 +231,11 @@ static void count_answer(int error, char type, int count, int ttl, void* records
 }
 
 static void* ask_from_thread(void* dns) {
+    static atomic_int names;
     for (int index = 0; index < look_ups_each; ++index) {
-        MUST(evdns_base_resolve_ipv4(dns, "a.test", 0, count_answer, NULL) != NULL);
+        char name[32];
+        snprintf(name, sizeof name, "a%d.test", names++);
+        MUST(evdns_base_resolve_ipv4(dns, name, 0, count_answer, NULL) != NULL);
         MUST(evdns_base_count_nameservers(dns) == 1);
     }
     return NULL;

@@ -108,7 +108,8 @@ SCENE(servers_take_turns_within_the_limit) {
         evdns_base_nameserver_ip_add(dns, server_address);
     }
     for (int index = 0; index < 6; ++index) {
-        evdns_base_resolve_ipv4(dns, "a", 0, show_result, "a");
+        const char name[] = {(char)('a' + index), '\0'};
+        evdns_base_resolve_ipv4(dns, name, 0, show_result, "a");
     }
     await(&questions, 4);
     settle();
@@ -116,6 +117,86 @@ SCENE(servers_take_turns_within_the_limit) {
     evdns_close_server_port(ports[0]);
     evdns_close_server_port(ports[1]);
     event_base_free(base);
+}
+
+static int names_with_capitals;
+
+static void note_capitals(struct evdns_server_request* request, void* unused) {
+    names_with_capitals += strchr(request->questions[0]->name, 'X') != NULL;
+    answer_by_name(request, unused);
+}
+
+SCENE(letter_case_and_a_high_limit) {
+    base = event_base_new();
+    shows_questions = 0;
+    const int fd = udp_socket();
+    snprintf(server_address, sizeof server_address, "127.0.0.1:%d", port_of(fd));
+    struct evdns_server_port* port =
+        evdns_add_server_port_with_base(base, fd, 0, note_capitals, NULL);
+    struct evdns_base* dns = evdns_base_new(base, 0);
+    evdns_base_nameserver_ip_add(dns, server_address);
+    evdns_base_set_option(dns, "timeout", "100");
+    const char* name = "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx.test";
+    const char* values[] = {"0", "1", "0"};
+    for (size_t index = 0; index < sizeof values / sizeof *values; ++index) {
+        look_up(dns, name, 0);
+        SHOW(names_with_capitals);
+        evdns_base_set_option(dns, "randomize-case", values[index]);
+    }
+
+    evdns_base_set_option(dns, "max-inflight", "300");
+    for (questions = 0; questions < 300; await(&questions, questions + 50)) {
+        for (int index = 0; index < 50; ++index) {
+            char dropped[32];
+            snprintf(dropped, sizeof dropped, "drop%d", questions + index);
+            evdns_base_resolve_ipv4(dns, dropped, 0, show_result, "dropped");
+        }
+    }
+    evdns_base_resolve_ipv4(dns, "over.the.limit", 0, show_result, "over the limit");
+    settle();
+    SHOW(questions);
+    evdns_base_free(dns, 0);
+    evdns_close_server_port(port);
+    event_base_free(base);
+}
+
+static int unanswered;
+
+/* The next server has all the time that a busy machine may need. */
+static void stay_silent(struct evdns_server_request* request, void* dns) {
+    ++unanswered;
+    evdns_base_set_option(dns, "timeout", "100");
+    evdns_server_request_drop(request);
+}
+
+/* Of 8 look-ups, every second is the turn of a silent server. */
+static void expect_unanswered(int expected, const char* max_timeouts, const char* pause) {
+    struct evdns_base* dns = new_resolver();
+    const int fd = udp_socket();
+    struct evdns_server_port* port = evdns_add_server_port_with_base(base, fd, 0, stay_silent, dns);
+    char address[32];
+    snprintf(address, sizeof address, "127.0.0.1:%d", port_of(fd));
+    evdns_base_nameserver_ip_add(dns, address);
+    evdns_base_set_option(dns, "max-timeouts", max_timeouts);
+    evdns_base_set_option(dns, "initial-probe-timeout", pause);
+    unanswered = 0;
+    for (int index = 0; index < 8; ++index) {
+        if (index % 2 == 1 && index / 2 < expected) {
+            evdns_base_set_option(dns, "timeout", "0.001");
+        }
+        look_up(dns, "a.test", 0);
+        usleep(2000);
+    }
+    MUST(unanswered == expected);
+    evdns_base_free(dns, 0);
+    evdns_close_server_port(port);
+}
+
+OURS(a_silent_server_is_avoided_as_the_options_say) {
+    open_stage();
+    expect_unanswered(2, "2", "1000");
+    expect_unanswered(4, "1", "0.001");
+    close_stage();
 }
 
 SCENE(search_lists) {

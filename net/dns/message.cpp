@@ -1,0 +1,103 @@
+#include "net/dns/message.hpp"
+
+#include "core/ascii.hpp"
+#include "net/system.hpp"
+
+#include <ares.h>
+
+#include <unistd.h>
+#ifdef __APPLE__
+#include <sys/random.h>
+#endif
+
+namespace evloom::net::dns {
+namespace {
+
+constexpr std::size_t header_length = 12;
+
+/// Good enough for a question or a bare error, where that is the only additional record.
+bool has_edns(std::string_view message) noexcept {
+    return message[header_length - 1] != 0;
+}
+
+/// RFC 6891: a server that does not know EDNS reports a format error, and has no EDNS record.
+bool refuses_edns(std::string_view reply) noexcept {
+    constexpr int response = 0x80;
+    constexpr int format_error = 1;
+    return (reply[2] & response) != 0 && (reply[3] & 0x0f) == format_error &&
+           (reply.size() == header_length || !has_edns(reply));
+}
+
+std::error_code encoding_error(int status) {
+    if (status == ARES_ENOMEM) {
+        return system_error(ENOMEM);
+    }
+    // ARES_ENOTFOUND is for .onion, which RFC 7686 keeps out of the DNS.
+    return status == ARES_ENOTFOUND ? DnsError::not_found : DnsError::bad_name;
+}
+
+} // namespace
+
+unsigned char Entropy::byte() {
+    if (left_ == 0) {
+        if (::getentropy(bytes_.data(), bytes_.size()) != 0) {
+            throw std::system_error{system_error(errno)};
+        }
+        left_ = bytes_.size();
+    }
+    return bytes_[--left_];
+}
+
+void Message::compose(std::string_view name, RecordType type, Entropy& entropy, Style style) {
+    constexpr int internet_class = 1;
+    constexpr int recursion_desired = 1;
+    const auto identifier = static_cast<std::uint16_t>(entropy.byte() << 8U | entropy.byte());
+    unsigned char* bytes = nullptr;
+    int size = 0;
+    const int status =
+        ares_create_query(name.data(), internet_class, static_cast<int>(type), identifier,
+                          recursion_desired, &bytes, &size, style.edns ? int{largest_answer} : 0);
+    const std::unique_ptr<unsigned char, decltype(&ares_free_string)> owner{bytes,
+                                                                            &ares_free_string};
+    if (status != ARES_SUCCESS) {
+        throw std::system_error{encoding_error(status)};
+    }
+    bytes_.assign(reinterpret_cast<const char*>(bytes), static_cast<std::size_t>(size));
+    question_size_ = name.size() + 2 + 4;
+    random_case_ = style.random_case;
+
+    unsigned bits = 0;
+    // The length of a label is below 64, and so no letter.
+    for (std::size_t at = 0; random_case_ && at < name.size(); ++at) {
+        bits = at % 8 == 0 ? entropy.byte() : bits >> 1U;
+        char& letter = bytes_[header_length + 1 + at];
+        if (letter >= 'a' && letter <= 'z') {
+            letter = static_cast<char>(letter - (bits & 1U) * ('a' - 'A'));
+        }
+    }
+}
+
+Verdict Message::judge(std::string_view reply) const noexcept {
+    const std::string_view sent = bytes_;
+    if (reply.size() < header_length || reply[0] != sent[0] || reply[1] != sent[1]) {
+        return Verdict::unrelated;
+    }
+    const std::string_view asked = sent.substr(header_length, question_size_);
+    const std::string_view repeated = reply.substr(header_length, asked.size());
+    const bool repeats =
+        reply.substr(4, 2) == sent.substr(4, 2) && equal_ignoring_case(asked, repeated);
+    // A server need not repeat a question that it could not read.
+    if (has_edns(sent) && refuses_edns(reply) && (repeats || repeated.empty())) {
+        return Verdict::ask_without_edns;
+    }
+    if (!repeats) {
+        return Verdict::unrelated;
+    }
+    // Another letter case is either a forger's or a careless server's, and TCP tells which.
+    constexpr int truncated = 0x02;
+    return (reply[2] & truncated) != 0 || (random_case_ && asked != repeated)
+               ? Verdict::ask_over_tcp
+               : Verdict::answer;
+}
+
+} // namespace evloom::net::dns
