@@ -77,6 +77,7 @@ endif()
 
 if(TARGET evloom::dns)
   evbench_add_worker(evloom_dns evloom::dns)
+  evbench_add_worker(coroutines_dns evloom::dns)
 endif()
 evbench_add_peer(libevent_dns event2/dns.h event_extra)
 if(TARGET evbench_libevent_dns)

@@ -167,6 +167,10 @@ std::vector<Row> all_rows() {
 
         {"dns.client", "DNS look-ups in a burst, for the client's CPU",
          {.workload = "look_ups", .size = 1000, .suite = "dns"}, "time", {"libevent", 1}, Unit::rate},
+        {"dns.equal", "the same, all for one name",
+         {.workload = "equal_look_ups", .size = 1000, .suite = "dns"}, "time", {"libevent", 1}, Unit::rate},
+        {"dns.lone", "DNS look-ups one at a time",
+         {.workload = "look_ups", .size = 1, .suite = "dns"}, "time", {"libevent", 1}, Unit::rate},
         {"dns.server", "DNS requests for the server's CPU",
          {.workload = "requests", .size = 50, .suite = "dns"}, "time", {"libevent", 1}, Unit::rate},
 

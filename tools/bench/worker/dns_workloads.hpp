@@ -14,6 +14,8 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <string>
+#include <vector>
 
 namespace bench {
 
@@ -52,9 +54,14 @@ struct UdpEnd {
     sockaddr_in address{};
 };
 
-/// The client's processor time for each look-up of a burst.
+/// The client's processor time for each look-up of a burst, which is for different names or for
+/// one.
 template <typename Library>
-void look_ups(const Job& job) {
+void look_ups(const Job& job, bool one_name) {
+    std::vector<std::string> names;
+    while (names.size() < job.size) {
+        names.push_back("www" + std::to_string(one_name ? 0 : names.size()) + ".example.test");
+    }
     const UdpEnd server;
     typename Library::Loop loop{job.backend};
     typename Library::Resolver resolver{loop, ntohs(server.address.sin_port)};
@@ -62,8 +69,8 @@ void look_ups(const Job& job) {
     meter.measure(job, [&] {
         resolver.answers = 0;
         meter.time([&] {
-            for (std::size_t count = 0; count < job.size; ++count) {
-                resolver.look_up("www.example.test");
+            for (const std::string& name : names) {
+                resolver.look_up(name.c_str());
             }
         });
         while (resolver.answers < job.size) {
@@ -104,10 +111,10 @@ void dns_requests(const Job& job) {
 
 template <typename Library>
 void run_dns_workload(const Job& job) {
-    if (job.workload == "look_ups") {
-        look_ups<Library>(job);
+    if (job.workload == "look_ups" || job.workload == "equal_look_ups") {
+        look_ups<Library>(job, job.workload == "equal_look_ups");
     } else if constexpr (requires { typename Library::Server; }) {
-        require(job.workload == "requests", "the workload is look_ups or requests");
+        require(job.workload == "requests", "the workload is one of DNS");
         dns_requests<Library>(job);
     } else {
         throw Unavailable{no_such_operation};
