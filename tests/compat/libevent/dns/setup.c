@@ -131,7 +131,7 @@ SCENE(letter_case_and_a_high_limit) {
     shows_questions = 0;
     const int fd = udp_socket();
     snprintf(server_address, sizeof server_address, "127.0.0.1:%d", port_of(fd));
-    struct evdns_server_port* port =
+    struct evdns_server_port* server =
         evdns_add_server_port_with_base(base, fd, 0, note_capitals, NULL);
     struct evdns_base* dns = evdns_base_new(base, 0);
     evdns_base_nameserver_ip_add(dns, server_address);
@@ -156,7 +156,7 @@ SCENE(letter_case_and_a_high_limit) {
     settle();
     SHOW(questions);
     evdns_base_free(dns, 0);
-    evdns_close_server_port(port);
+    evdns_close_server_port(server);
     event_base_free(base);
 }
 
@@ -173,7 +173,8 @@ static void stay_silent(struct evdns_server_request* request, void* dns) {
 static void expect_unanswered(int expected, const char* max_timeouts, const char* pause) {
     struct evdns_base* dns = new_resolver();
     const int fd = udp_socket();
-    struct evdns_server_port* port = evdns_add_server_port_with_base(base, fd, 0, stay_silent, dns);
+    struct evdns_server_port* server =
+        evdns_add_server_port_with_base(base, fd, 0, stay_silent, dns);
     char address[32];
     snprintf(address, sizeof address, "127.0.0.1:%d", port_of(fd));
     evdns_base_nameserver_ip_add(dns, address);
@@ -189,7 +190,7 @@ static void expect_unanswered(int expected, const char* max_timeouts, const char
     }
     MUST(unanswered == expected);
     evdns_base_free(dns, 0);
-    evdns_close_server_port(port);
+    evdns_close_server_port(server);
 }
 
 OURS(a_silent_server_is_avoided_as_the_options_say) {
