@@ -58,6 +58,12 @@ Cause cause_of(Error error) noexcept {
         return {500, "The body is not as long as was announced"};
     case Error::length_required:
         return {411, "An HTTP/1.0 request needs the length of its body"};
+    case Error::too_many_connections:
+        return {503, "The HTTP server has reached its limit of connections"};
+    case Error::too_many_bodies:
+        return {503, "The bodies of other requests fill the server's memory"};
+    case Error::handler_stalled:
+        return {503, "Timed out waiting for the handler to take what the client sends"};
     }
     return {500, "Unknown error"};
 }
@@ -67,7 +73,8 @@ std::string describe_error(Error error) {
 }
 
 std::errc classify_error(Error error) noexcept {
-    return error == Error::request_timeout ? std::errc::timed_out : std::errc{};
+    const bool late = error == Error::request_timeout || error == Error::handler_stalled;
+    return late ? std::errc::timed_out : std::errc{};
 }
 
 } // namespace

@@ -46,7 +46,7 @@ void Record::fail(std::error_code cause) noexcept {
 }
 
 void Record::buffer_changed(Buffer&, std::size_t, std::size_t removed) noexcept {
-    if (removed > 0 && !now.body_complete) {
+    if (removed > 0) {
         changed();
     }
 }

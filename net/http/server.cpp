@@ -38,10 +38,17 @@ Task<> run_handler(std::shared_ptr<Engine> engine, Engine::TaskMaker maker, Exch
 } // namespace
 
 Engine::Engine(Loop& loop, ServerOptions given)
-    : options{std::move(given)}, shutdown_timer_{loop, [this] { on_shutdown_timer(); }} {
+    : options{std::move(given)}, shutdown_timer_{loop, [this] { on_shutdown_timer(); }},
+      chores_{loop, [this](Events events) {
+                  has(events, Events::cleanup) ? chores_.stop() : follow_limit();
+              }} {
+    if (options.connection_limit == 0) {
+        throw std::invalid_argument{"evloom: connection_limit must be at least 1"};
+    }
     if (!wire::fits_in_line(options.content_type)) {
         throw std::invalid_argument{"evloom: the HTTP server's content type holds CR, LF or NUL"};
     }
+    chores_.start();
 }
 
 Loop& Engine::loop() {
@@ -60,6 +67,9 @@ Address Engine::listen(Server::Wrapper wrapper, Source source, const Options&...
         },
         listen_options...);
     listener.on_error([this](std::error_code error) { on_accept_error(error); });
+    if (full()) {
+        listener.pause();
+    }
     return listener.local_address();
 }
 
@@ -88,6 +98,20 @@ void Engine::serve(Stream stream, const Address& peer) {
     if (shutting_down_) {
         session.stop();
     }
+    if (full()) {
+        std::ranges::for_each(listeners_, &Listener::pause);
+        chores_.feed();
+    }
+}
+
+// It may throw or call the program, and so is left to the loop.
+void Engine::follow_limit() {
+    if (!full()) {
+        std::ranges::for_each(listeners_, &Listener::resume);
+    } else if (!listeners_.empty() && !std::exchange(limit_reported_, true)) {
+        const std::shared_ptr<Engine> hold = shared_from_this();
+        on_accept_error(make_error_code(Error::too_many_connections));
+    }
 }
 
 void Engine::start_task(const TaskMaker& maker, const Exchange& exchange) {
@@ -110,8 +134,13 @@ void Engine::report(const Exchange& exchange, std::exception_ptr exception) cons
     Session::give_up(exchange);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): feeding an active watcher needs no memory
 void Engine::forget(Sessions::iterator session) noexcept {
+    if (full() && chores_.active()) {
+        chores_.feed();
+    }
     sessions_.erase(session);
+    limit_reported_ = limit_reported_ && connections() > options.connection_limit / 2;
     if (sessions_.empty() && shutdown_timer_.active()) {
         shutdown_timer_.stop();
         shutdown_timer_.postpone(Duration::zero());
@@ -151,6 +180,7 @@ void Engine::on_shutdown_timer() {
 
 void Engine::close() noexcept {
     closed_ = true;
+    chores_.stop();
     shutdown_timer_.stop();
     listeners_.clear();
     while (!sessions_.empty()) {

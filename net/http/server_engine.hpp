@@ -32,14 +32,18 @@ public:
     void close() noexcept;
 
     std::size_t connections() const noexcept { return sessions_.size(); }
+    bool full() const noexcept { return connections() >= options.connection_limit; }
 
     const ServerOptions options;
     Router router;
     Handler<const Exchange&, std::exception_ptr> on_error;
     Handler<std::error_code> on_accept_error;
+    /// What the bodies of the open exchanges hold. Each session keeps its part up to date.
+    std::uint64_t body_memory = 0;
 
 private:
     void accept(Descriptor socket, const Address& peer, const Server::Wrapper& wrapper);
+    void follow_limit();
     void on_shutdown_timer();
 
     std::list<Listener> listeners_;
@@ -49,6 +53,10 @@ private:
     std::vector<Handler<>> on_shut_down_;
     /// Fires when the grace is over, or no session is left.
     Timer shutdown_timer_;
+    /// Fed to run follow_limit().
+    Cleanup chores_;
+    /// on_accept_error knows that the limit was reached.
+    bool limit_reported_ = false;
     bool shutting_down_ = false;
     bool closed_ = false;
 };

@@ -5,10 +5,11 @@ namespace {
 
 /// Reading a streamed body pauses while this much of it waits for the program.
 constexpr std::size_t body_backlog = 256 * 1024;
-/// At shutdown, the first request of a new connection may be on its way.
-constexpr std::chrono::seconds first_request_grace{1};
-/// Between the bytes that find out whether a client that has ended its data still listens.
-constexpr std::chrono::seconds probe_interval{1};
+/// A body of this size is taken even if the server's memory for bodies is used up, so that a few
+/// large ones cannot lock everybody out.
+constexpr std::size_t modest_body = 64 * 1024;
+/// For input that waits behind a request or a streamed body.
+constexpr std::size_t input_backlog = 128 * 1024;
 
 } // namespace
 
@@ -22,15 +23,13 @@ Session::Session(std::shared_ptr<Engine> engine, Stream stream, const Address& p
                   has(events, Events::cleanup) ? drop() : pump();
               }} {
     // write() limits the output, since the stream would take a large chunk's end for more of it.
-    stream_.set_options({.output_limit = Buffer::npos,
+    stream_.set_options({.read_high = input_backlog,
+                         .output_limit = Buffer::npos,
                          .write_timeout = engine_->options.write_timeout,
                          .close_timeout = engine_->options.write_timeout});
     stream_.on_connect({});
     stream_.on_timeout({});
-    stream_.on_data([this](Buffer&) {
-        progressed_ = progressed_ || awaited_ == Awaited::body;
-        pump();
-    });
+    stream_.on_data([this](Buffer&) { pump(); });
     stream_.on_end([this] {
         machine_.end_input();
         pump();
@@ -95,6 +94,7 @@ void Session::drop() noexcept {
     stream_ = {};
     engine_->forget(place);
     record_->session = nullptr;
+    count_body();
     record_->waiters.resume_all_later();
     const Record::Handlers dropped = std::exchange(record_->handlers, {});
 }
@@ -122,6 +122,7 @@ void Session::pump() {
     try {
         while (step()) {
         }
+        count_body();
         watch();
     } catch (...) {
         pumping_ = false;
@@ -213,7 +214,7 @@ bool Session::advance() {
         open_exchange();
         return true;
     case wire::Step::body:
-        record_->now.data_due = route_ == nullptr;
+        take_body();
         return true;
     case wire::Step::end:
         end_body();
@@ -240,7 +241,7 @@ void Session::open_exchange() {
     record.take_request(head);
     served_ = progressed_ = true;
     // What follows CONNECT may be meant for the tunnel, and come from somebody else.
-    if (stopping_ || std::string_view{record.method} == "CONNECT") {
+    if (stopping_ || engine_->full() || std::string_view{record.method} == "CONNECT") {
         machine_.stop();
     }
     if (!head.has_host && (head.version >= 11 || record.headers.contains("Host"))) {
@@ -284,6 +285,24 @@ void Session::refuse_unrouted() {
         send_page(404, "Nothing is served at this path");
     } else {
         send_page(405, "This path takes " + allow, allow);
+    }
+}
+
+// Waiting for memory instead would let half-received bodies wait for each other. A refusal frees
+// memory for the rest, and a body that is alone may have any size that its route allows.
+void Session::take_body() {
+    if (route_ == nullptr) {
+        record_->now.data_due = true;
+    } else if (record_->body.size() > modest_body &&
+               engine_->body_memory - counted_ > engine_->options.body_memory_limit) {
+        refuse(Error::too_many_bodies);
+    }
+}
+
+void Session::count_body() noexcept {
+    const std::size_t held = open() ? record_->body.size_in_memory() : 0;
+    if (held != counted_) {
+        engine_->body_memory = engine_->body_memory - std::exchange(counted_, held) + held;
     }
 }
 
@@ -341,69 +360,6 @@ void Session::close_stream() noexcept {
         end(cancellation());
     } else {
         stream_.close();
-    }
-}
-
-Session::Awaited Session::what_is_awaited() const noexcept {
-    if (phase_ != Phase::serving) {
-        return Awaited::nothing;
-    }
-    if (!starved_) {
-        if (!open() || !machine_.reader().input_ended() || !stream_.output().empty()) {
-            return Awaited::nothing;
-        }
-        const Duration patience = engine_->options.half_close_timeout.value();
-        const bool hasty = patience > Duration::zero() && patience <= probe_interval;
-        return machine_.can_probe() && !hasty ? Awaited::probe : Awaited::reply;
-    }
-    if (machine_.idle()) {
-        return Awaited::request;
-    }
-    return machine_.reading_head() ? Awaited::head : Awaited::body;
-}
-
-void Session::watch() {
-    const Awaited awaited = what_is_awaited();
-    const bool changed = std::exchange(awaited_, awaited) != awaited;
-    if (std::exchange(progressed_, false) || changed) {
-        const Delay timeout = timeout_for(awaited);
-        timeout.value() > Duration::zero() ? timer_.postpone(timeout) : timer_.stop();
-    }
-}
-
-Delay Session::timeout_for(Awaited awaited) const {
-    switch (awaited) {
-    case Awaited::request:
-        return stopping_ ? first_request_grace : engine_->options.idle_timeout;
-    case Awaited::head:
-        return engine_->options.head_timeout;
-    case Awaited::body:
-        return engine_->options.body_timeout;
-    case Awaited::probe:
-        return probe_interval;
-    case Awaited::reply:
-        return engine_->options.half_close_timeout;
-    case Awaited::nothing:
-        break;
-    }
-    return {};
-}
-
-void Session::on_timer() {
-    const Awaited awaited = std::exchange(awaited_, Awaited::nothing);
-    // Something has changed that pump() has yet to see.
-    if (pumping_ || chores_.pending() || phase_ != Phase::serving) {
-        return;
-    }
-    schedule();
-    if (awaited == Awaited::request) {
-        close_stream();
-    } else if (awaited == Awaited::probe) {
-        machine_.probe();
-    } else if (awaited == Awaited::reply) {
-        cut(Error::client_left);
-    } else {
-        refuse(Error::request_timeout);
     }
 }
 

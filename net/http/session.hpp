@@ -50,7 +50,7 @@ public:
 
 private:
     /// What the timer stands for.
-    enum class Awaited : std::uint8_t { nothing, request, head, body, probe, reply };
+    enum class Awaited : std::uint8_t { nothing, request, head, body, handler, probe, reply };
     enum class Phase : std::uint8_t { serving, closing, over, dropped };
 
     void pump();
@@ -61,7 +61,9 @@ private:
     bool may_read() const noexcept;
     void open_exchange();
     void refuse_unrouted();
+    void take_body();
     void end_body();
+    void count_body() noexcept;
     void close_exchange();
     void close_stream() noexcept;
     void end(std::error_code cause) noexcept;
@@ -77,6 +79,8 @@ private:
     void check(Error error);
 
     Awaited what_is_awaited() const noexcept;
+    std::uint64_t body_position() const noexcept;
+    Delay time_bought(std::uint64_t bytes) const;
     void watch();
     Delay timeout_for(Awaited awaited) const;
     void on_timer();
@@ -91,6 +95,10 @@ private:
     const Route* route_ = nullptr;
     /// The server's default Content-Type.
     Field content_type_;
+    /// This session's part of Engine::body_memory.
+    std::size_t counted_ = 0;
+    /// body_position() when watch() last looked.
+    std::uint64_t position_ = 0;
     Phase phase_ = Phase::serving;
     Awaited awaited_ = Awaited::nothing;
     /// The machine has asked for input.

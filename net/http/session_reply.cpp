@@ -1,4 +1,4 @@
-// The half of Session that writes.
+// The part of Session that writes.
 
 #include "core/ascii.hpp"
 #include "net/http/session.hpp"
@@ -87,7 +87,7 @@ bool Session::write(Bytes& bytes) {
         abort();
         return false;
     }
-    if (awaited_ == Awaited::reply) {
+    if (awaited_ == Awaited::reply || awaited_ == Awaited::handler) {
         progressed_ = true;
         schedule();
     }

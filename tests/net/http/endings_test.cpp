@@ -88,9 +88,9 @@ TEST_F(HttpServer, TimesOutIdlersAndTricklersButNotHandlers) {
     pass(3s);
     EXPECT_TRUE(heard(head).starts_with("408 "));
     EXPECT_EQ(heard(idle), hello);
+    EXPECT_EQ(heard(body), "");
     pass(30s);
-    EXPECT_EQ(heard(idle) + heard(body), "$");
-    pass(30s);
+    EXPECT_EQ(heard(idle), "$");
     EXPECT_TRUE(heard(body).starts_with("408 "));
     pass(1h);
     held.reply("hello");

@@ -293,7 +293,7 @@ TEST_F(HttpServer, TakesABodyNoFasterThanItIsUsed) {
     Peer& peer = client(ask("POST /stream", "Content-Length: 4194304\r\n") + content);
     std::string taken;
     held.on_data([](Buffer&) {});
-    pass(1h);
+    pass(4min);
     EXPECT_GT(peer->output().size(), mib);
     held.on_data([&](Buffer& body) {
         taken += body.read_string();

@@ -84,7 +84,7 @@ public:
     void on_data(Handler<Buffer&> handler) const noexcept;
     /// The body is complete. If it cannot be, on_close tells why.
     void on_end(Handler<> handler) const noexcept;
-    /// While paused, neither is called, and the body timeout does not run.
+    /// While paused, neither is called, and the stall timeout runs in place of the body timeout.
     void pause_reading() const noexcept;
     void resume_reading() const noexcept;
     /// Waits for more of the body, and moves it to the end of `into`. Gives how many bytes;

@@ -61,6 +61,12 @@ enum class Error {
     length_mismatch,
     /// An HTTP/1.0 request cannot have a body of unknown length.
     length_required,
+    /// A server has reached ServerOptions::connection_limit.
+    too_many_connections,
+    /// A server has reached ServerOptions::body_memory_limit.
+    too_many_bodies,
+    /// ServerOptions::stall_timeout has passed. It compares equal to std::errc::timed_out.
+    handler_stalled,
 };
 
 EVLOOM_API const std::error_category& http_category() noexcept;

@@ -19,12 +19,24 @@ class Engine;
 struct ServerOptions {
     /// Beyond these a request gets 414, 431 or 413.
     Limits limits{};
+    /// At least 1. With this many open, further connections wait in the backlog, and each new
+    /// request is the last on its connection, so that they get their turn. serve() never refuses.
+    std::size_t connection_limit = 20'000;
+    /// For the bodies of all open exchanges. While the others hold more, a request gets 503
+    /// for more than 64 KiB of a body that is not streamed. Announced lengths do not count.
+    std::uint64_t body_memory_limit = 1024 * 1024 * 1024;
     /// For a connection without a request, which is closed.
     Delay idle_timeout = std::chrono::seconds{60};
     /// From the first byte of a head to its last. The request gets 408.
     Delay head_timeout = std::chrono::seconds{30};
     /// For silence while a body is being read. The same.
     Delay body_timeout = std::chrono::seconds{60};
+    /// In bytes a second, for a body that is not streamed. A client that falls `body_timeout`
+    /// behind it gets 408. Being ahead earns nothing.
+    std::uint32_t min_body_rate = 256;
+    /// For a handler that holds its client back, and neither takes from the body nor adds to the
+    /// reply: a streamed body is incomplete, or 128 KiB wait behind the request. It gets 503.
+    Delay stall_timeout = std::chrono::minutes{5};
     /// For a reply of which the client takes nothing.
     Delay write_timeout = std::chrono::seconds{60};
     /// A client that has left looks like one that has only ended its data and still listens, until
@@ -51,7 +63,7 @@ public:
     /// Puts a layer, such as TLS, over the transport of a new connection.
     using Wrapper = std::function<std::unique_ptr<Transport>(Loop&, std::unique_ptr<Transport>)>;
 
-    /// Throws std::invalid_argument for a content type with CR, LF or NUL.
+    /// Throws std::invalid_argument for a senseless option.
     explicit Server(Loop& loop, const ServerOptions& options = {});
     Server(Server&&) noexcept = default;
     Server& operator=(Server&& other) noexcept;
@@ -116,7 +128,8 @@ public:
     /// an incomplete one is cut. By default a line goes to standard error. An exception from this
     /// handler leaves run().
     void on_error(Handler<const Exchange&, std::exception_ptr> handler) noexcept;
-    /// Accepting failed; see Listener::on_error().
+    /// Accepting failed; see Listener::on_error(). It also gets Error::too_many_connections, and
+    /// not again until half of them have closed.
     void on_accept_error(Handler<std::error_code> handler) noexcept;
 
     /// Stops listening, closes idle connections, and lets each other one finish its present

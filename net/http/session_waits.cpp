@@ -1,0 +1,110 @@
+// What a Session waits for, for how long, and what it does when that time is up.
+
+#include "net/http/session.hpp"
+
+namespace evloom::net::http::serving {
+namespace {
+
+/// At shutdown, the first request of a new connection may be on its way.
+constexpr std::chrono::seconds first_request_grace{1};
+/// Between the bytes that find out whether a client that has ended its data still listens.
+constexpr std::chrono::seconds probe_interval{1};
+
+} // namespace
+
+Session::Awaited Session::what_is_awaited() const noexcept {
+    if (phase_ != Phase::serving) {
+        return Awaited::nothing;
+    }
+    if (starved_) {
+        if (machine_.idle()) {
+            return Awaited::request;
+        }
+        return machine_.reading_head() ? Awaited::head : Awaited::body;
+    }
+    // The stream's write timeout covers output.
+    if (!open() || !stream_.output().empty()) {
+        return Awaited::nothing;
+    }
+    if (machine_.reader().input_ended()) {
+        const Duration patience = engine_->options.half_close_timeout.value();
+        const bool hasty = patience > Duration::zero() && patience <= probe_interval;
+        return machine_.can_probe() && !hasty ? Awaited::probe : Awaited::reply;
+    }
+    // With a full input, not even the client's leaving would be noticed.
+    const bool held_back =
+        !record_->now.body_complete || stream_.input().size() >= stream_.options().read_high;
+    return held_back ? Awaited::handler : Awaited::nothing;
+}
+
+// How much the one who is awaited has got done: the client by sending, or the handler by taking.
+std::uint64_t Session::body_position() const noexcept {
+    return machine_.reader().received() - (awaited_ == Awaited::handler ? record_->body.size() : 0);
+}
+
+// Each byte buys time, but never more than one timeout, or a fast start would pay for hours of
+// trickling.
+Delay Session::time_bought(std::uint64_t bytes) const {
+    const Delay most = timeout_for(awaited_);
+    const std::uint32_t rate = engine_->options.min_body_rate;
+    if (rate == 0 || (open() && route_ == nullptr)) {
+        return most;
+    }
+    const std::chrono::duration<double> bought{static_cast<double>(bytes) / rate};
+    return std::min(Delay{timer_.remaining() + bought}.value(), most.value());
+}
+
+void Session::watch() {
+    const Awaited awaited = what_is_awaited();
+    const bool changed = std::exchange(awaited_, awaited) != awaited;
+    std::uint64_t moved = 0;
+    if (awaited == Awaited::body || awaited == Awaited::handler) {
+        moved = body_position() - position_;
+        position_ += moved;
+    }
+    const bool anew = std::exchange(progressed_, false) || changed;
+    if (anew || moved > 0) {
+        const Delay timeout = anew ? timeout_for(awaited) : time_bought(moved);
+        timeout.value() > Duration::zero() ? timer_.postpone(timeout) : timer_.stop();
+    }
+}
+
+Delay Session::timeout_for(Awaited awaited) const {
+    switch (awaited) {
+    case Awaited::request:
+        return stopping_ ? first_request_grace : engine_->options.idle_timeout;
+    case Awaited::head:
+        return engine_->options.head_timeout;
+    case Awaited::body:
+        return engine_->options.body_timeout;
+    case Awaited::handler:
+        return engine_->options.stall_timeout;
+    case Awaited::probe:
+        return probe_interval;
+    case Awaited::reply:
+        return engine_->options.half_close_timeout;
+    case Awaited::nothing:
+        break;
+    }
+    return {};
+}
+
+void Session::on_timer() {
+    const Awaited awaited = std::exchange(awaited_, Awaited::nothing);
+    // Something has changed that pump() has yet to see.
+    if (pumping_ || chores_.pending() || phase_ != Phase::serving) {
+        return;
+    }
+    schedule();
+    if (awaited == Awaited::request) {
+        close_stream();
+    } else if (awaited == Awaited::probe) {
+        machine_.probe();
+    } else if (awaited == Awaited::reply) {
+        cut(Error::client_left);
+    } else {
+        refuse(awaited == Awaited::handler ? Error::handler_stalled : Error::request_timeout);
+    }
+}
+
+} // namespace evloom::net::http::serving
