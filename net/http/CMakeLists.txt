@@ -1,8 +1,8 @@
 evloom_add_net_library(http
   DESCRIPTION "HTTP/1.1 servers and clients for evloom"
   REQUIRES evloom-net
-  SOURCES error.cpp head_parser.cpp headers.cpp reader.cpp writer.cpp
+  SOURCES content_types.cpp date.cpp error.cpp head_parser.cpp headers.cpp reader.cpp writer.cpp
           client_machine.cpp server_machine.cpp
-          exchange.cpp record.cpp router.cpp server.cpp session.cpp session_reply.cpp
-          session_waits.cpp target.cpp)
+          exchange.cpp file_reply.cpp record.cpp router.cpp server.cpp session.cpp
+          session_reply.cpp session_waits.cpp target.cpp)
 target_link_libraries(evloom_http PUBLIC evloom::net PRIVATE Boost::headers Threads::Threads)

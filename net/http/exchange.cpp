@@ -57,13 +57,14 @@ private:
 
 // Each of these tasks has a handle, which keeps the record.
 
-Task<Result<std::size_t>> read_body(Exchange exchange, Record& record, Buffer& into) {
+Task<Result<std::size_t>> read_body(Exchange exchange, Record& record, Buffer& into,
+                                    std::size_t most) {
     want_body(record);
     while (record.body.empty() && !record.now.body_complete && !exchange.closed()) {
         co_await Change{record};
     }
     if (!record.body.empty()) {
-        co_return into.splice(record.body);
+        co_return into.splice(record.body, most);
     }
     if (record.now.body_complete) {
         co_return make_error_code(net::Error::end_of_data);
@@ -218,8 +219,8 @@ void Exchange::resume_reading() const noexcept {
     }
 }
 
-Task<Result<std::size_t>> Exchange::read(Buffer& into) const {
-    return read_body(*this, *record_, into);
+Task<Result<std::size_t>> Exchange::read(Buffer& into, std::size_t most) const {
+    return read_body(*this, *record_, into, most);
 }
 
 Headers& Exchange::reply_headers() const noexcept {
@@ -237,13 +238,6 @@ void Exchange::reply(int status, Buffer& body) const {
         session->reply(status, body);
     }
     body.clear();
-}
-
-void Exchange::reply_file(int status, Descriptor file, std::uint64_t offset,
-                          std::size_t length) const {
-    Buffer content;
-    content.append_file(std::move(file), offset, length);
-    reply(status, content);
 }
 
 void Exchange::inform(int status, const Headers& headers) const {

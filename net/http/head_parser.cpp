@@ -188,8 +188,7 @@ std::string_view take_line(std::string_view& text) noexcept {
 
 /// Whether it is a control character that cannot end a line or a C string.
 bool is_odd(char letter) noexcept {
-    const auto code = static_cast<unsigned char>(letter);
-    return (code < ' ' || code == 0x7f) && fits_in_line({&letter, 1});
+    return is_control(letter) && fits_in_line({&letter, 1});
 }
 
 bool frames_body(std::string_view name) noexcept {
@@ -233,7 +232,6 @@ public:
 
 private:
     std::string read_version(std::string_view text) {
-        const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
         if (text.size() != 8 || !text.starts_with("HTTP/") || !is_digit(text[5]) ||
             text[6] != '.' || !is_digit(text[7])) {
             error_ = Error::bad_start_line;
@@ -338,7 +336,7 @@ bool HeadParser::read(Buffer& input, std::uint64_t limit, Head& head) {
 bool HeadParser::begin(Buffer& input, std::uint64_t limit, Head& head) {
     while (kind_ != Kind::trailers && !input.empty()) {
         const char first = input.front().front();
-        if (is_token_character(first)) {
+        if (token_characters.has(first)) {
             break;
         }
         if ((first != '\r' && first != '\n') || ++taken_ >= limit) {

@@ -20,8 +20,7 @@ void print_exception(const Exchange& exchange, std::exception_ptr exception) {
         line += "an exception of unknown type";
     }
     // The message may quote the client, who is not to write lines of its own into a log.
-    std::ranges::replace_if(
-        line, [](unsigned char letter) { return letter < ' ' || letter == 127; }, '?');
+    std::ranges::replace_if(line, wire::is_control, '?');
     std::fprintf(stderr, "%s\n", line.c_str());
 }
 

@@ -13,34 +13,50 @@
 
 namespace evloom::net::http::wire {
 
-constexpr std::array<bool, 256> letters_digits_and(std::string_view others) noexcept {
-    std::array<bool, 256> table{};
-    constexpr std::string_view usual =
-        "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    for (const std::string_view set : {usual, others}) {
-        for (const char letter : set) {
-            table[static_cast<unsigned char>(letter)] = true;
+/// A set of characters.
+class LettersDigitsAnd {
+public:
+    constexpr explicit LettersDigitsAnd(std::string_view others) noexcept {
+        constexpr std::string_view usual =
+            "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+        for (const std::string_view set : {usual, others}) {
+            for (const char letter : set) {
+                table_[static_cast<unsigned char>(letter)] = true;
+            }
         }
     }
-    return table;
-}
 
-inline constexpr auto token_characters = letters_digits_and("!#$%&'*+-.^_`|~");
+    bool has(char letter) const noexcept { return table_[static_cast<unsigned char>(letter)]; }
+    bool has_all(std::string_view text) const noexcept {
+        return std::ranges::all_of(text, [this](char letter) { return has(letter); });
+    }
 
-inline bool is_token_character(char letter) noexcept {
-    return token_characters[static_cast<unsigned char>(letter)];
-}
+private:
+    std::array<bool, 256> table_{};
+};
+
+inline constexpr LettersDigitsAnd token_characters{"!#$%&'*+-.^_`|~"};
 
 inline bool is_token(std::string_view text) noexcept {
-    return !text.empty() &&
-           std::ranges::all_of(text, [](char letter) { return is_token_character(letter); });
+    return !text.empty() && token_characters.has_all(text);
 }
 
 /// Whether it has only the characters of a host and a port.
 inline bool is_host(std::string_view text) noexcept {
-    static constexpr auto allowed = letters_digits_and("!$%&'()*+,-.:;=[]_~");
-    return std::ranges::all_of(
-        text, [](char letter) { return allowed[static_cast<unsigned char>(letter)]; });
+    static constexpr LettersDigitsAnd allowed{"!$%&'()*+,-.:;=[]_~"};
+    return allowed.has_all(text);
+}
+
+inline bool is_http_scheme(std::string_view scheme) noexcept {
+    return equal_ignoring_case(scheme, "http") || equal_ignoring_case(scheme, "https");
+}
+
+inline bool is_digit(char letter) noexcept {
+    return letter >= '0' && letter <= '9';
+}
+
+inline bool is_control(char letter) noexcept {
+    return static_cast<unsigned char>(letter) < ' ' || letter == '\x7f';
 }
 
 inline bool is_blank(char letter) noexcept {
@@ -102,6 +118,13 @@ inline std::optional<char> escaped_byte(std::string_view text) noexcept {
         return std::nullopt;
     }
     return static_cast<char>(code);
+}
+
+template <typename String>
+void append_escape(String& to, char byte) {
+    constexpr std::string_view digits = "0123456789ABCDEF";
+    const auto code = static_cast<unsigned char>(byte);
+    to += {'%', digits[code / 16], digits[code % 16]};
 }
 
 /// Appends `text` with its escapes decoded. Returns false if a broken one had to stay as it is.

@@ -56,8 +56,7 @@ bool Target::parse(std::string_view method, std::string_view text) {
 
 bool Target::take_authority(std::string_view& text) noexcept {
     const std::string_view scheme = wire::take_until(text, ':');
-    if (!text.starts_with("//") ||
-        !(equal_ignoring_case(scheme, "http") || equal_ignoring_case(scheme, "https"))) {
+    if (!text.starts_with("//") || !wire::is_http_scheme(scheme)) {
         return false;
     }
     text.remove_prefix(2);

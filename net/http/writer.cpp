@@ -1,14 +1,11 @@
 #include "net/http/writer.hpp"
 
+#include "net/http/date.hpp"
 #include "net/http/syntax.hpp"
-
-#include <cstdio>
-#include <ctime>
 
 namespace evloom::net::http::wire {
 namespace {
 
-constexpr std::size_t date_size = std::string_view{"Sun, 06 Nov 1994 08:49:37 GMT"}.size();
 constexpr std::size_t most_digits = 20;
 /// More than all automatic fields and the punctuation of a head.
 constexpr std::size_t automatic_room = 128;
@@ -71,26 +68,6 @@ void note(const Field& field, Writer::Survey& survey) noexcept {
 }
 
 } // namespace
-
-// strftime would name days and months in the language of the host's locale.
-std::string_view current_date() noexcept {
-    thread_local struct {
-        std::time_t second = -1;
-        std::array<char, 80> text{};
-    } cache;
-    const std::time_t now = std::time(nullptr);
-    if (now != cache.second) {
-        cache.second = now;
-        std::tm parts{};
-        ::gmtime_r(&now, &parts);
-        std::snprintf(cache.text.data(), cache.text.size(),
-                      "%.3s, %02d %.3s %04d %02d:%02d:%02d GMT",
-                      &"SunMonTueWedThuFriSat"[3 * parts.tm_wday], parts.tm_mday,
-                      &"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * parts.tm_mon],
-                      parts.tm_year + 1900, parts.tm_hour, parts.tm_min, parts.tm_sec);
-    }
-    return {cache.text.data(), date_size};
-}
 
 Writer::Survey Writer::survey(std::span<const Field> fields) noexcept {
     Survey found;

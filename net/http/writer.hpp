@@ -37,9 +37,6 @@ struct OutgoingHead {
     bool already_chunked = false;
 };
 
-/// The present time as in a Date field. It lasts until the next call on this thread.
-EVLOOM_API std::string_view current_date() noexcept;
-
 /// "HTTP/1.1" for 11.
 class VersionText {
 public:

@@ -18,27 +18,11 @@ std::uint16_t usual_port(bool secure) noexcept {
     return secure ? 443 : 80;
 }
 
-bool is_control(char letter) noexcept {
-    return static_cast<unsigned char>(letter) < ' ' || letter == '\x7f';
-}
-
-bool is_digit(char letter) noexcept {
-    return letter >= '0' && letter <= '9';
-}
-
-bool is_hex_digit(char letter) noexcept {
-    return is_digit(letter) || (lower_case(letter) >= 'a' && lower_case(letter) <= 'f');
-}
-
-bool is_name_character(char letter) noexcept {
-    return is_digit(letter) || (lower_case(letter) >= 'a' && lower_case(letter) <= 'z') ||
-           letter == '-' || letter == '_' || letter == '.';
-}
-
 bool is_name(std::string_view host) noexcept {
+    static constexpr wire::LettersDigitsAnd allowed{"-_."};
     host = without_final_dot(host);
     if (host.empty() || host.size() > max_name_length || host.ends_with('.') ||
-        !std::ranges::all_of(host, is_name_character)) {
+        !allowed.has_all(host)) {
         return false;
     }
     while (!host.empty()) {
@@ -92,11 +76,8 @@ std::error_code parse_authority(std::string_view text, Url& url) {
 /// Whether the first character may stand in a target as it is. Square brackets may not by RFC 3986,
 /// but servers expect them so in queries.
 bool starts_plain(std::string_view text) noexcept {
-    if (text[0] == '%') {
-        return text.size() >= 3 && is_hex_digit(text[1]) && is_hex_digit(text[2]);
-    }
-    return is_name_character(text[0]) ||
-           std::string_view{"/?=&~!$'()*+,;:@[]"}.find(text[0]) != nowhere;
+    static constexpr wire::LettersDigitsAnd plain{"-_./?=&~!$'()*+,;:@[]"};
+    return plain.has(text[0]) || wire::escaped_byte(text).has_value();
 }
 
 std::string encoded_target(std::string_view text) {
@@ -106,9 +87,7 @@ std::string encoded_target(std::string_view text) {
         if (starts_plain(text)) {
             target += text[0];
         } else {
-            constexpr std::string_view hex = "0123456789ABCDEF";
-            const auto byte = static_cast<unsigned char>(text[0]);
-            target += {'%', hex[byte / 16], hex[byte % 16]};
+            wire::append_escape(target, text[0]);
         }
     }
     return target;
@@ -182,13 +161,13 @@ Result<Url> Url::parse(std::string_view text) {
     if (text.size() > max_length) {
         return make_error_code(ClientError::url_too_long);
     }
-    if (std::ranges::any_of(text, is_control)) {
+    if (std::ranges::any_of(text, wire::is_control)) {
         return make_error_code(ClientError::url_character);
     }
     Url url;
     const std::string_view scheme = wire::take_until(text, ':');
     url.secure = equal_ignoring_case(scheme, "https");
-    if (!(url.secure || equal_ignoring_case(scheme, "http")) || !text.starts_with("//")) {
+    if (!wire::is_http_scheme(scheme) || !text.starts_with("//")) {
         return make_error_code(ClientError::url_scheme);
     }
     text = text.substr(0, text.find('#')).substr(2);

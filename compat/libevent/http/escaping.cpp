@@ -8,16 +8,15 @@ namespace evloom::libevent::http {
 namespace {
 
 std::pmr::string percent_encoded(std::string_view text, bool space_to_plus) {
-    constexpr std::string_view digits = "0123456789ABCDEF";
+    static constexpr wire::LettersDigitsAnd unreserved{"-._~"};
     std::pmr::string encoded = new_string();
     for (const char letter : text) {
-        const auto code = static_cast<unsigned char>(letter);
-        if (unreserved.find(letter) != std::string_view::npos) {
+        if (unreserved.has(letter)) {
             encoded += letter;
         } else if (letter == ' ' && space_to_plus) {
             encoded += '+';
         } else {
-            encoded += {'%', digits[code / 16], digits[code % 16]};
+            wire::append_escape(encoded, letter);
         }
     }
     return encoded;

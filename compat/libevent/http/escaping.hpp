@@ -4,10 +4,6 @@
 
 namespace evloom::libevent::http {
 
-/// What a URI may hold anywhere without escaping it.
-inline constexpr std::string_view unreserved =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
-
 /// `plus` is what a plus sign stands for. A broken escape stays as it is.
 std::pmr::string percent_decoded(std::string_view text, char plus);
 std::pmr::string html_escaped(std::string_view text);

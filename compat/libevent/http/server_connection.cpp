@@ -26,9 +26,7 @@ int status_of_refusal(net::http::Error error) noexcept {
 }
 
 bool is_for_proxy(const evhttp_uri& uri, evhttp& server) {
-    return uri.scheme && uri.host &&
-           (equal_ignoring_case(uri.scheme.get(), "http") ||
-            equal_ignoring_case(uri.scheme.get(), "https")) &&
+    return uri.scheme && uri.host && wire::is_http_scheme(uri.scheme.get()) &&
            server.find_host(uri.host.get()) == nullptr;
 }
 

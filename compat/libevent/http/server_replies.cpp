@@ -3,6 +3,7 @@
 #include "compat/libevent/common/log.hpp"
 #include "compat/libevent/http/pages.hpp"
 #include "compat/libevent/http/server_connection.hpp"
+#include "net/http/date.hpp"
 
 namespace evloom::libevent::http {
 namespace {

@@ -1,7 +1,6 @@
 #include "compat/libevent/http/uri.hpp"
 
 #include "compat/libevent/common/log.hpp"
-#include "compat/libevent/http/escaping.hpp"
 #include "net/http/syntax.hpp"
 
 #include <optional>
@@ -12,15 +11,14 @@ namespace evloom::libevent::http {
 namespace {
 
 constexpr std::size_t nowhere = std::string_view::npos;
-constexpr std::string_view sub_delimiters = "!$&'()*+,;=";
 
 /// Whether it has only unreserved characters, sub-delimiters and `others`. With a percent sign
 /// among those, it may have escapes.
 bool is_made_of(std::string_view text, std::string_view others) noexcept {
+    static constexpr wire::LettersDigitsAnd usual{"-._~!$&'()*+,;="};
     for (std::size_t at = 0; at < text.size(); ++at) {
         const char letter = text[at];
-        if ((unreserved.find(letter) == nowhere && sub_delimiters.find(letter) == nowhere &&
-             others.find(letter) == nowhere) ||
+        if ((!usual.has(letter) && others.find(letter) == nowhere) ||
             (letter == '%' && !wire::escaped_byte(text.substr(at)))) {
             return false;
         }
@@ -29,12 +27,8 @@ bool is_made_of(std::string_view text, std::string_view others) noexcept {
 }
 
 bool is_scheme(std::string_view text, unsigned) noexcept {
-    const auto is_letter = [](char letter) {
-        return lower_case(letter) >= 'a' && lower_case(letter) <= 'z';
-    };
-    return !text.empty() && is_letter(text.front()) && std::ranges::all_of(text, [&](char letter) {
-        return is_letter(letter) || std::string_view{"0123456789+-."}.find(letter) != nowhere;
-    });
+    static constexpr wire::LettersDigitsAnd allowed{"+-."};
+    return !text.empty() && lower_case(text[0]) >= 'a' && allowed.has_all(text);
 }
 
 bool is_userinfo(std::string_view text, unsigned) noexcept {

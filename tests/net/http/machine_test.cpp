@@ -1,3 +1,4 @@
+#include "net/http/date.hpp"
 #include "tests/net/http/transcript.hpp"
 
 #include <gtest/gtest.h>

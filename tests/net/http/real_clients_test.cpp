@@ -8,7 +8,6 @@
 #include "tests/net/tls/authority.hpp"
 #endif
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,7 +32,8 @@ Task<> echo_body(Exchange exchange) {
 
 Task<> count_body(Exchange exchange) {
     std::uint64_t total = 0;
-    for (Buffer piece; co_await exchange.read(piece); piece.clear()) {
+    for (Buffer piece; co_await exchange.read(piece, 50 * kib); piece.clear()) {
+        EXPECT_LE(piece.size(), 50 * kib);
         total += piece.size();
     }
     exchange.reply(std::to_string(total));
@@ -53,9 +53,7 @@ protected:
     HttpRealClients() {
         const RouteOptions streamed{.stream_body = true, .body_limit = Limits::unlimited};
         server.get("/", [](const Exchange& exchange) { exchange.reply("hello"); });
-        server.get("/file", [this](const Exchange& exchange) {
-            exchange.reply_file(200, Descriptor{::open(file.c_str(), O_RDONLY | O_CLOEXEC)});
-        });
+        server.get("/file", [this](const Exchange& exchange) { exchange.reply_file(file); });
         server.get("/cut", [this](const Exchange& exchange) {
             exchange.on_drain([exchange] { exchange.abort(); });
             exchange.write(content);
@@ -100,6 +98,7 @@ protected:
         const std::vector<std::pair<std::vector<std::string>, std::string>> rows{
             {{base + "/", base + "/", "-w", "%{num_connects}"}, "hello1hello0"},
             {{base + "/file"}, content},
+            {{base + "/file", "-r", "70000-1500000"}, content.substr(70'000, 1'430'001)},
             {{base + "/file", "-I", "-o", "/dev/null", "-w", "%header{content-length}"},
              std::to_string(content.size())},
             {{base + "/whole", "--data-binary", '@' + file, "-H", "Transfer-Encoding: chunked"},
@@ -133,6 +132,22 @@ TEST_F(HttpRealClients, CurlOverTcp) {
     }
 }
 
+TEST_F(HttpRealClients, CurlResumesAndRevalidatesAFile) {
+    const auto status_with = [&](std::vector<std::string> arguments) {
+        arguments.insert(arguments.end(), {url + "/file", "-w", "%{http_code} %{size_download}"});
+        const test::Outcome outcome = curl(arguments);
+        return outcome.out + outcome.err;
+    };
+    folder.write("copy", content.substr(0, content.size() - 100'000));
+    EXPECT_EQ(status_with({"-C", "-", "-o", "copy", "--etag-save", "tag"}), "206 100000");
+    EXPECT_EQ(status_with({"-C", "-", "-o", "copy"}), "416 0");
+    EXPECT_EQ(run({"cmp", "copy", file}).status, 0);
+    EXPECT_EQ(status_with({"--etag-compare", "tag"}), "304 0");
+    EXPECT_EQ(status_with({"-z", file}), "304 0");
+    folder.write("file", "new");
+    EXPECT_EQ(status_with({"--etag-compare", "tag"}), "new200 3");
+}
+
 TEST_F(HttpRealClients, CurlOverAUnixSocket) {
     server.listen(Address::local(folder / "socket"));
     expect_curl_to_work("http://localhost", {"--unix-socket", "socket"});
@@ -144,6 +159,8 @@ TEST_F(HttpRealClients, CurlOverTls) {
     const TlsServer tls{{.identities = {authority.issue({.names = "IP:127.0.0.1"})}}};
     const Address secure = server.listen({"127.0.0.1", 0}, tls);
     expect_curl_to_work("https://" + secure.to_string(), {"--cacert", authority.root()});
+    const Address given = server.listen(test::listen_on_loopback(), tls);
+    EXPECT_EQ(curl({"https://" + given.to_string(), "--cacert", authority.root()}).out, "hello");
 #else
     GTEST_SKIP() << "libevloom_tls is not built";
 #endif

@@ -1,9 +1,7 @@
 // Routes, requests and replies.
 
 #include "tests/net/http/server_fixture.hpp"
-#include "tests/support/temp_folder.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 namespace evloom::net::http {
@@ -308,26 +306,6 @@ TEST_F(HttpServer, TakesABodyNoFasterThanItIsUsed) {
     }
     EXPECT_TRUE(taken == content);
     EXPECT_EQ(heard(peer), hello);
-}
-
-TEST_F(HttpServer, SendsFilesOneAtATimeToAClientThatPipelines) {
-    const test::TempFolder folder;
-    const std::string path = folder.write("file", "0123456789");
-    int opened = 0;
-    server->get("/file", [&](const Exchange& exchange) {
-        ++opened;
-        exchange.reply_file(200, Descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)}, 2, 3);
-    });
-    server->get("/big",
-                [](const Exchange& exchange) { exchange.reply(std::string(200 * kib, 'a')); });
-    Peer& peer = client();
-    peer->pause_reading();
-    say(peer, ask("GET /big"));
-    say(peer, ask("GET /big") + ask("GET /file") + ask("GET /file") + ask("HEAD /file"));
-    EXPECT_EQ(opened, 1);
-    peer->resume_reading();
-    const std::string head = "200 OK|Content-Length: 3||";
-    EXPECT_TRUE(heard(peer).ends_with('a' + head + "234" + head + "234" + head));
 }
 
 TEST_F(HttpServer, HandsOverTheStreamWithWhatFollowedTheRequest) {

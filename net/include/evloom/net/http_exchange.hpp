@@ -87,9 +87,9 @@ public:
     /// While paused, neither is called, and the stall timeout runs in place of the body timeout.
     void pause_reading() const noexcept;
     void resume_reading() const noexcept;
-    /// Waits for more of the body, and moves it to the end of `into`. Gives how many bytes;
-    /// net::Error::end_of_data after the last; or the error of on_close.
-    Task<Result<std::size_t>> read(Buffer& into) const;
+    /// Waits for more of the body, and moves up to `most` bytes to the end of `into`. Gives how
+    /// many; net::Error::end_of_data after the last; or the error of on_close.
+    Task<Result<std::size_t>> read(Buffer& into, std::size_t most = Buffer::npos) const;
 
     // The reply. Beginning a second one throws std::logic_error, and a status outside 200 to 999
     // std::invalid_argument. The body is dropped for HEAD, 204 and 304.
@@ -102,7 +102,15 @@ public:
     void reply(int status, std::string_view body = {}) const;
     /// Moves all the bytes out of `body`, which may be body().
     void reply(int status, Buffer& body) const;
+    /// Opens the file, adds content_type_for(path) unless there is a type, and goes on as below
+    /// with 200. If it is missing or no regular file, the reply is 404 in place of that and its
+    /// fields; if it may not be read, 403. Any other failure throws std::system_error.
+    void reply_file(const std::string& path) const;
     /// With part of a regular file, by default all of it. Throws like Buffer::append_file().
+    ///
+    /// With status 200 to GET or HEAD, it adds ETag, Last-Modified and Accept-Ranges unless they
+    /// are there, and obeys the request's conditions and range: the status may become 206, 304, 412
+    /// or 416. A range counts from `offset`.
     void reply_file(int status, Descriptor file, std::uint64_t offset = 0,
                     std::size_t length = Buffer::npos) const;
 

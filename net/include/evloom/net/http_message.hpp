@@ -28,7 +28,7 @@ enum class Error {
     /// It is not HTTP/1.x.
     bad_version,
     /// The target is neither a path nor a URL, or its path has a broken escape, NUL, or a segment
-    /// "." or "..".
+    /// "." or "..", or slashes that would get round a route.
     bad_target,
     bad_field,
     /// An HTTP/1.1 request has no Host field, or several, or a malformed one.
@@ -80,6 +80,10 @@ EVLOOM_API int status_for(Error error) noexcept;
 
 /// "Not Found" for 404; empty for a status that has no registered phrase.
 EVLOOM_API std::string_view reason_phrase(int status) noexcept;
+
+/// "video/mp4" for "a.mp4", in any letter case. It knows the usual extensions of the web, and takes
+/// text for UTF-8. Anything else is "application/octet-stream".
+EVLOOM_API std::string_view content_type_for(std::string_view file_name) noexcept;
 
 /// The most that is accepted from a peer, in bytes.
 struct Limits {

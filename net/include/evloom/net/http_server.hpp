@@ -13,7 +13,11 @@ namespace evloom::net::http {
 
 namespace serving {
 class Engine;
-}
+
+/// TlsServer, whose library this one does not load.
+template <typename Tls>
+concept AcceptsTls = requires(const Tls& tls, Loop& loop) { tls.accept(loop, nullptr); };
+} // namespace serving
 
 /// A timeout of zero means none.
 struct ServerOptions {
@@ -109,16 +113,17 @@ public:
     /// Listens on a TCP or Unix address, and returns it with the port that was picked. Throws
     /// std::system_error, or after shutdown() std::logic_error.
     Address listen(const Address& address, const ListenOptions& options = {}, Wrapper wrapper = {});
-    /// The same with a copy of a TlsServer.
-    template <typename Tls>
-        requires requires(const Tls& tls, Loop& loop) { tls.accept(loop, nullptr); }
-    Address listen(const Address& address, const Tls& tls, const ListenOptions& options = {}) {
-        return listen(address, options, [tls](Loop& loop, std::unique_ptr<Transport> lower) {
-            return tls.accept(loop, std::move(lower));
-        });
-    }
     /// The same for a socket that is listening already.
     Address listen(Descriptor socket, Wrapper wrapper = {});
+    /// Either with a copy of a TlsServer.
+    template <serving::AcceptsTls Tls>
+    Address listen(const Address& address, const Tls& tls, const ListenOptions& options = {}) {
+        return listen(address, options, wrapper_for(tls));
+    }
+    template <serving::AcceptsTls Tls>
+    Address listen(Descriptor socket, const Tls& tls) {
+        return listen(std::move(socket), wrapper_for(tls));
+    }
     /// Serves a stream of the same loop, starting with what is in its input. It replaces the
     /// handlers and the options. Throws std::invalid_argument if the stream is empty.
     void serve(Stream stream);
@@ -143,6 +148,12 @@ public:
 private:
     using TaskMaker = Handler<const Exchange&, Task<>&>;
 
+    template <typename Tls>
+    static Wrapper wrapper_for(const Tls& tls) {
+        return [tls](Loop& loop, std::unique_ptr<Transport> lower) {
+            return tls.accept(loop, std::move(lower));
+        };
+    }
     Handler<const Exchange&> as_task(TaskMaker maker);
     void add_route(std::string_view method, std::string_view pattern,
                    Handler<const Exchange&> handler, const RouteOptions& options);

@@ -1,0 +1,153 @@
+// Files as replies: their types, conditions and ranges.
+
+#include "tests/net/http/server_fixture.hpp"
+#include "tests/support/temp_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+namespace evloom::net::http {
+namespace {
+
+/// Of a brief reply; empty if it has none.
+std::string field_of(const std::string& reply, const std::string& name) {
+    const std::size_t at = reply.find('|' + name + ": ");
+    const std::size_t start = at + name.size() + 3;
+    return at == std::string::npos ? "" : reply.substr(start, reply.find('|', start) - start);
+}
+
+std::string gist_of(const std::string& reply) {
+    return reply.substr(0, 4) + field_of(reply, "Content-Range") + '|' + body_of(reply);
+}
+
+class HttpFiles : public HttpServer {
+protected:
+    HttpFiles() {
+        server->route("*", "/files/{name...}", [this](const Exchange& exchange) {
+            exchange.reply_headers() = own;
+            exchange.reply_file(folder / std::string{exchange.parameter("name")});
+        });
+        set_time(784'111'777, 0);
+    }
+
+    void set_time(std::time_t seconds, long nanoseconds) const {
+        const std::array<timespec, 2> times{{{seconds, nanoseconds}, {seconds, nanoseconds}}};
+        ASSERT_EQ(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), 0);
+    }
+
+    std::string fetch(const std::string& fields = {}, const std::string& method = "GET") {
+        return answer(ask(method + " /files/a.MP4", fields.empty() ? "" : fields + "\r\n"));
+    }
+
+    const test::TempFolder folder;
+    const std::string path = folder.write("a.MP4", "0123456789");
+    const std::string whole = "200 |0123456789";
+    Headers own;
+};
+
+TEST_F(HttpFiles, ObeysRangesAndConditions) {
+    const std::string date = "Sun, 06 Nov 1994 08:49:37 GMT";
+    const std::string earlier = "Sun, 06 Nov 1994 08:49:36 GMT";
+    const std::string plain = fetch();
+    const std::string tag = field_of(plain, "ETag");
+    EXPECT_EQ(plain, "200 OK|Content-Type: video/mp4|ETag: " + tag + "|Last-Modified: " + date +
+                         "|Accept-Ranges: bytes|Content-Length: 10||0123456789");
+    const std::string range = "Range: bytes=2-4\r\n";
+    const std::string part = "206 bytes 2-4/10|234";
+    const std::string huge(30, '9');
+    const std::vector<std::pair<std::string, std::string>> rows{
+        {"Range: Bytes = 2 - 4", part},
+        {"Range: bytes=0-", "206 bytes 0-9/10|0123456789"},
+        {"Range: bytes=9-" + huge, "206 bytes 9-9/10|9"},
+        {"Range: bytes=-3", "206 bytes 7-9/10|789"},
+        {"Range: bytes=-" + huge, "206 bytes 0-9/10|0123456789"},
+        {"Range: bytes=10-", "416 bytes */10|"},
+        {"Range: bytes=" + huge + '-', "416 bytes */10|"},
+        {"Range: bytes=-0", "416 bytes */10|"},
+        {"Range: bytes=4-2", whole},
+        {"Range: bytes=0-1,4-5", whole},
+        {"Range: bytes=-", whole},
+        {"Range: bytes=2", whole},
+        {"Range: bytes=a-4", whole},
+        {"Range: lines=2-4", whole},
+        {range + "If-Range: " + tag, part},
+        {range + "If-Range: " + date, part},
+        {range + "If-Range: W/" + tag, whole},
+        {range + "If-Range: " + earlier, whole},
+        {range + "If-None-Match: \"a,\", W/" + tag, "304 |"},
+        {"If-None-Match: \"a\"\r\nIf-None-Match: " + tag + " , \"b\"", "304 |"},
+        {"If-None-Match: *", "304 |"},
+        {"If-None-Match: \"a\"\r\nIf-Modified-Since: " + date, whole},
+        {"If-Modified-Since: " + date, "304 |"},
+        {"If-Modified-Since: Sunday, 06-Nov-94 08:49:37 GMT", "304 |"},
+        {"If-Modified-Since: Sun Nov  6 08:49:38 1994", "304 |"},
+        {"If-Modified-Since: " + earlier, whole},
+        {"If-Modified-Since: Mon, 07 Nov 1994", whole},
+        {range + "If-Match: " + tag + "\r\nIf-Unmodified-Since: " + earlier, part},
+        {"If-Match: W/" + tag, "412 |"},
+        {"If-Unmodified-Since: " + earlier, "412 |"},
+        {"If-Unmodified-Since: " + date, whole},
+        {"If-Unmodified-Since: soon", whole},
+    };
+    for (const auto& [fields, expected] : rows) {
+        EXPECT_EQ(gist_of(fetch(fields)), expected) << fields;
+    }
+    EXPECT_EQ(fetch("Range: bytes=2-4", "HEAD") + "0123456789", plain);
+    EXPECT_EQ(gist_of(fetch(range + "If-None-Match: *", "POST")), whole);
+
+    set_time(784'111'777, 1'000'000);
+    EXPECT_EQ(gist_of(fetch(range + "If-Range: " + tag)), whole);
+    folder.write("a.MP4", "");
+    EXPECT_EQ(gist_of(fetch("Range: bytes=-1")), "200 |");
+}
+
+TEST_F(HttpFiles, KeepsTheHandlersFieldsAndItsPartOfTheFile) {
+    own = {{"Content-Type", "a/b"}, {"ETag", "W/\"v\""}, {"Accept-Ranges", "none"}};
+    const std::string reply = fetch("Range: bytes=2-4");
+    EXPECT_EQ(gist_of(reply) + field_of(reply, "Content-Type"), whole + "a/b");
+    EXPECT_EQ(gist_of(fetch("If-None-Match: \"v\"")), "304 |");
+    EXPECT_EQ(gist_of(fetch("If-Match: \"v\"")), "412 |");
+
+    Peer& peer = client(ask("GET /hold", "Range: bytes=1-\r\n"));
+    held.reply_file(200, Descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)}, 2, 3);
+    EXPECT_EQ(gist_of(heard(peer)), "206 bytes 1-2/3|34");
+}
+
+TEST_F(HttpFiles, ServesOnlyRegularFiles) {
+    own = {{"Cache-Control", "immutable"}};
+    ASSERT_EQ(::mkfifo((folder / "fifo").c_str(), 0600), 0);
+    for (const std::string& name :
+         std::vector<std::string>{"none", "", "fifo", "a.MP4/", std::string(5000, 'a')}) {
+        EXPECT_TRUE(answer(ask("GET /files/" + name)).starts_with("404 Not Found|Content-Length"))
+            << name;
+    }
+    Peer& peer = client(ask("GET /hold"));
+    held.reply_file(path + '\0' + ".html");
+    EXPECT_TRUE(heard(peer).starts_with("404 "));
+    for (const char* name : {"", "html", "a.html/b", "a.unknown"}) {
+        EXPECT_EQ(content_type_for(name), "application/octet-stream") << name;
+    }
+}
+
+TEST_F(HttpServer, SendsFilesOneAtATimeToAClientThatPipelines) {
+    const test::TempFolder folder;
+    const std::string path = folder.write("file", "0123456789");
+    int opened = 0;
+    server->get("/file", [&](const Exchange& exchange) {
+        ++opened;
+        exchange.reply_file(203, Descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)}, 2, 3);
+    });
+    server->get("/big",
+                [](const Exchange& exchange) { exchange.reply(std::string(200 * kib, 'a')); });
+    Peer& peer = client();
+    peer->pause_reading();
+    say(peer, ask("GET /big"));
+    say(peer, ask("GET /big") + ask("GET /file") + ask("GET /file") + ask("HEAD /file"));
+    EXPECT_EQ(opened, 1);
+    peer->resume_reading();
+    const std::string head = "203 Non-Authoritative Information|Content-Length: 3||";
+    EXPECT_TRUE(heard(peer).ends_with('a' + head + "234" + head + "234" + head));
+}
+
+} // namespace
+} // namespace evloom::net::http
