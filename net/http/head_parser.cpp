@@ -6,6 +6,7 @@
 #include <boost/beast/http/status.hpp>
 
 #include <limits>
+#include <utility>
 
 namespace evloom::net::http {
 
@@ -196,6 +197,12 @@ bool frames_body(std::string_view name) noexcept {
            equal_ignoring_case(name, "Transfer-Encoding");
 }
 
+/// However short a field is, its index takes memory: that of tiny ones, ten times their bytes.
+bool has_too_many_lines(std::string_view text, std::uint64_t limit) noexcept {
+    const std::uint64_t most = std::max(limit, Limits{}.head) / 32;
+    return text.size() > most && std::cmp_greater(std::ranges::count(text, '\n'), most);
+}
+
 /// A first line as Beast wants it, and what had to be disguised for that.
 class FirstLine {
 public:
@@ -318,7 +325,7 @@ bool HeadParser::read(Buffer& input, std::uint64_t limit, Head& head) {
         input.drain(count);
     }
     if (complete_) {
-        error_ = parse(head);
+        error_ = has_too_many_lines(view_of(text), limit) ? Error::head_too_large : parse(head);
         return true;
     }
     // Whoever speaks another protocol may be waiting for an answer to one line.

@@ -117,7 +117,6 @@ bool ClientConnection::take_step() {
     Request& request = first();
     const Request::Pin pin{request};
     machine_.limits() = limits.on_the_wire();
-    machine_.take_odd_text();
     const wire::Step step = or_else(wire::Step::error, [&] {
         const wire::Step found = step_of(machine_, *stream().input, request);
         if (found == wire::Step::head || found == wire::Step::interim) {

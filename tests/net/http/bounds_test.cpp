@@ -46,6 +46,15 @@ TEST_F(HttpServer, RefusesLargeBodiesWhileOthersFillItsMemory) {
     }
 }
 
+TEST_F(HttpServer, RefusesAHeadOfCountlessTinyFields) {
+    std::string fields;
+    for (int i = 0; i < 8192 - 3; ++i) {
+        fields += "a:\r\n";
+    }
+    EXPECT_EQ(answer(ask("GET /", fields)), hello);
+    EXPECT_TRUE(is_refusal(answer(ask("GET /", fields + "a:\r\n")), Error::head_too_large));
+}
+
 TEST_F(HttpServer, TellsASlowBodyFromATrickle) {
     Peer& slow = client(upload("/hold", mib, 0));
     Peer& trickling = client(upload("/hold", mib, mib / 2));

@@ -89,7 +89,8 @@ EVLOOM_API std::string_view content_type_for(std::string_view file_name) noexcep
 struct Limits {
     static constexpr std::uint64_t unlimited = static_cast<std::uint64_t>(-1);
 
-    /// For the first line and all fields together, and again for the trailers.
+    /// For the first line and all fields together, and again for the trailers. Either may have
+    /// 8,192 lines, or one for each 32 bytes of this if that is more.
     std::uint64_t head = 256 * 1024;
     std::uint64_t body = 64 * 1024 * 1024;
 };
