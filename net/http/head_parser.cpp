@@ -368,24 +368,32 @@ bool HeadParser::begin(Buffer& input, std::uint64_t limit, Head& head) {
 
 // Returns how many of the bytes belong to the head.
 std::size_t HeadParser::scan(std::string_view bytes) noexcept {
-    std::size_t at = 0;
-    while (at < bytes.size() && !complete_) {
-        folded_ = folded_ || (line_length_ == 0 && is_blank(bytes[at]));
-        const std::size_t end = std::min(bytes.find('\n', at), bytes.size());
-        if (end > at) {
-            line_length_ += end - at;
-            after_cr_ = bytes[end - 1] == '\r';
+    const char* const stop = bytes.data() + bytes.size();
+    std::size_t length = line_length_;
+    bool after_cr = after_cr_;
+    for (const char* at = bytes.data(); at != stop; length = 0, after_cr = false) {
+        if (length == 0 && is_blank(*at)) {
+            folded_ = true;
         }
-        if (end == bytes.size()) {
-            return end;
+        const auto* const found = static_cast<const char*>(std::memchr(at, '\n', stop - at));
+        const char* const end = found != nullptr ? found : stop;
+        if (end != at) {
+            length += end - at;
+            after_cr = end[-1] == '\r';
         }
-        (after_cr_ ? crlf_ : bare_lf_) = true;
-        complete_ = line_length_ == (after_cr_ ? 1 : 0);
-        line_length_ = 0;
-        after_cr_ = false;
+        if (found == nullptr) {
+            break;
+        }
+        (after_cr ? crlf_ : bare_lf_) = true;
         at = end + 1;
+        if (length == (after_cr ? 1 : 0)) {
+            complete_ = true;
+            return at - bytes.data();
+        }
     }
-    return at;
+    line_length_ = length;
+    after_cr_ = after_cr;
+    return bytes.size();
 }
 
 Error HeadParser::parse(Head& head) const {

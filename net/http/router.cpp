@@ -158,9 +158,8 @@ const Route* Router::find(std::string_view method, Segments segments) const {
 
 bool Router::is_detour(std::string_view method, const Target& target, const Route& route) const {
     std::string_view path = target.path();
-    if (!route.parameters ||
-        (path.find("//") == std::string_view::npos &&
-         std::cmp_equal(std::ranges::count(path, '/'), target.segments().size()))) {
+    if (path.find("//") == std::string_view::npos &&
+        std::cmp_equal(std::ranges::count(path, '/'), target.segments().size())) {
         return false;
     }
     // The path as a file system reads it.

@@ -39,8 +39,9 @@ public:
 
     /// Null if there is none. A route stays at its address.
     const Route* find(std::string_view method, const Target& target) const;
-    /// Whether the target, for which find() gave `route`, gets round a route that is at least as
-    /// specific by doubling or encoding slashes. A parameter would then name that route's path.
+    /// Whether the target, for which find() gave a `route` with parameters, gets round one that is
+    /// at least as specific by doubling or encoding slashes. A parameter would then name that
+    /// route's path.
     bool is_detour(std::string_view method, const Target& target, const Route& route) const;
     /// The value of an Allow field; empty if no pattern matches.
     std::string allowed(const Target& target) const;

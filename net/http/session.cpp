@@ -257,7 +257,7 @@ void Session::open_exchange() {
     if (route == nullptr) {
         return refuse_unrouted();
     }
-    if (engine_->router.is_detour(head.method, record.target, *route)) {
+    if (route->parameters && engine_->router.is_detour(head.method, record.target, *route)) {
         return refuse(Error::bad_target);
     }
     machine_.limits().body = route->options.body_limit.value_or(engine_->options.limits.body);
