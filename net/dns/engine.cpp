@@ -1,5 +1,7 @@
 #include "net/dns/engine.hpp"
 
+#include <evloom/loop.hpp>
+
 #include <stdexcept>
 
 namespace evloom::net::dns {
