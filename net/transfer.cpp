@@ -118,20 +118,6 @@ ssize_t send_file([[maybe_unused]] int socket, [[maybe_unused]] Buffer::FileRang
 #endif
 }
 
-Outcome outcome_of_errno() noexcept {
-    return errno == EAGAIN ? Outcome{Outcome::blocked} : Outcome::failure(system_error(errno));
-}
-
-// A short write means that the descriptor is full, which saves the call that would say so.
-Outcome finish_write(Buffer& from, ssize_t result, std::size_t offered) noexcept {
-    if (result < 0) {
-        return outcome_of_errno();
-    }
-    const auto count = static_cast<std::size_t>(result);
-    from.drain(count);
-    return {count < offered ? Outcome::blocked : Outcome::done, count};
-}
-
 Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) {
     // The usual case is spared the setting up of the arrays.
     if (std::string_view first;
@@ -197,9 +183,7 @@ void silence_sigpipe([[maybe_unused]] int fd) noexcept {
     // recv() skips the checks that the file layer makes.
     const ssize_t result = uninterrupted(
         [&] { return is_socket ? ::recv(fd, room, wanted, 0) : ::read(fd, room, wanted); });
-    const Outcome outcome = result < 0 ? outcome_of_errno()
-                                       : Outcome{result == 0 ? Outcome::end : Outcome::done,
-                                                 static_cast<std::size_t>(result)};
+    const Outcome outcome = outcome_of_read(result);
     into.commit(outcome.bytes);
     return outcome;
 }

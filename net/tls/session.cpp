@@ -211,9 +211,11 @@ Outcome Session::encrypt(const Buffer& from, std::size_t limit) {
         std::string_view piece;
         try {
             // Small segments share a record, since each costs 22 bytes and a round of the cipher.
+            // In DTLS they are messages, which must stay apart.
             const std::size_t wanted = std::min(limit - total, record_size);
             from.peek({&piece, 1}, total, wanted);
-            if (piece.size() < wanted && piece.size() < record_size / 2) {
+            if (piece.size() < wanted && piece.size() < record_size / 2 &&
+                SSL_is_dtls(ssl()) == 0) {
                 piece = {gathered.data(), from.copy({gathered.data(), wanted}, total)};
             }
         } catch (const std::system_error& unreadable_file) {
@@ -272,10 +274,11 @@ std::error_code Session::renew_keys() {
 }
 
 // SSL_MODE_RELEASE_BUFFERS misses the write buffer that each handshake message sets up, session
-// tickets included. Before 3.0.14 it is safe to free only between records.
+// tickets included. Before 3.0.14 it is safe to free only between records, and DTLS does not get
+// its buffers back.
 void Session::release_idle_memory() noexcept {
-    if (!error_ && !has_input() && SSL_has_pending(ssl()) == 0 && !SSL_in_init(ssl()) &&
-        std::string_view{SSL_rstate_string(ssl())} == "RH") {
+    if (!error_ && SSL_is_dtls(ssl()) == 0 && !has_input() && SSL_has_pending(ssl()) == 0 &&
+        !SSL_in_init(ssl()) && std::string_view{SSL_rstate_string(ssl())} == "RH") {
         SSL_free_buffers(ssl());
     }
 }

@@ -30,6 +30,8 @@ public:
     std::error_code renew_keys();
     /// Replaces the BIOs again, after the program has replaced both.
     void reattach();
+    /// See Wire::datagram_bio. It must outlive the session.
+    void set_datagram_bio(BIO* bio) noexcept { wire_.datagram_bio = bio; }
 
     /// Does what the lower transport's readiness allows, and returns what to tell the client.
     Events lower_ready(Events ready);

@@ -47,9 +47,7 @@ struct Wire::Method {
             return 0;
         }
         try {
-            if (!wire->send_error_) {
-                wire->outgoing_.append({bytes, size});
-            }
+            wire->queue({bytes, size});
         } catch (const std::bad_alloc&) {
             ERR_raise(ERR_LIB_BIO, ERR_R_MALLOC_FAILURE);
             return 0;
@@ -58,7 +56,7 @@ struct Wire::Method {
         return serve_foreign_call(*wire, Events::write) ? 1 : 0;
     }
 
-    static long control(BIO* bio, int command, long, void* argument) noexcept {
+    static long control(BIO* bio, int command, long number, void* argument) noexcept {
         const Wire* wire = wire_of(bio);
         if (command == BIO_C_GET_FD) {
             const int fd = wire != nullptr ? wire->lower_.fd() : -1;
@@ -66,6 +64,11 @@ struct Wire::Method {
                 *static_cast<int*>(argument) = fd;
             }
             return fd;
+        }
+        // The other two commands are about this BIO's place in a chain.
+        if (wire != nullptr && wire->datagram_bio != nullptr && command != BIO_CTRL_PUSH &&
+            command != BIO_CTRL_POP) {
+            return BIO_ctrl(wire->datagram_bio, command, number, argument);
         }
         return command == BIO_CTRL_FLUSH && wire != nullptr ? 1 : 0;
     }
@@ -84,7 +87,8 @@ struct Wire::Method {
     }
 };
 
-Wire::Wire(Transport& lower, SSL* ssl) : lower_{lower}, bio_{BIO_new(Method::table())} {
+Wire::Wire(Transport& lower, SSL* ssl)
+    : lower_{lower}, bio_{BIO_new(Method::table())}, keeps_datagrams_{SSL_is_dtls(ssl) != 0} {
     check(bio_ != nullptr, "make a BIO");
     BIO_set_data(bio_.get(), this);
     BIO_set_init(bio_.get(), 1);
@@ -108,9 +112,27 @@ void Wire::receive() {
     }
 }
 
+void Wire::queue(std::string_view bytes) {
+    if (send_error_ || bytes.empty()) {
+        return;
+    }
+    if (keeps_datagrams_) {
+        // So that the append cannot fail, and leave a size without its bytes.
+        outgoing_.reserve(bytes.size());
+        datagrams_.push_back(bytes.size());
+    }
+    outgoing_.append(bytes);
+}
+
 Outcome Wire::send() {
     while (sending()) {
-        const Outcome outcome = lower_.write(outgoing_, Buffer::npos);
+        const Outcome outcome =
+            lower_.write(outgoing_, datagrams_.empty() ? Buffer::npos : datagrams_.front());
+        if (!datagrams_.empty() && outcome.bytes == datagrams_.front()) {
+            datagrams_.erase(datagrams_.begin());
+        } else if (!datagrams_.empty()) {
+            datagrams_.front() -= outcome.bytes;
+        }
         send_error_ = outcome.error;
         blocked_ = outcome.status == Outcome::blocked;
         if (send_error_) {

@@ -2,6 +2,8 @@
 
 #include "net/tls/context.hpp"
 
+#include <vector>
+
 namespace evloom::net::tls {
 
 /// The encrypted side of a connection: a BIO over two buffers, and the transport that fills the one
@@ -9,6 +11,8 @@ namespace evloom::net::tls {
 ///
 /// OpenSSL never touches a socket, so it cannot raise SIGPIPE. Its writes always succeed, so none
 /// has to be repeated; and no other transport runs inside one of our calls to it.
+///
+/// For DTLS, each write of OpenSSL's is one write of the transport, and likewise each read.
 class Wire {
 public:
     /// Becomes both BIOs of `ssl`.
@@ -43,16 +47,23 @@ public:
     /// Somebody else has called OpenSSL, which needs input or has output.
     Handler<Events> on_foreign_call;
     bool in_own_call = false;
+    /// If set, it answers what OpenSSL and the program ask about the peer and the MTU.
+    BIO* datagram_bio = nullptr;
 
 private:
     struct Method;
+
+    void queue(std::string_view bytes);
 
     Transport& lower_;
     Owned<BIO> bio_;
     Buffer incoming_;
     Buffer outgoing_;
+    /// For DTLS: the sizes of the datagrams that `outgoing_` consists of.
+    std::vector<std::size_t> datagrams_;
     std::error_code receive_error_;
     std::error_code send_error_;
+    bool keeps_datagrams_;
     bool ended_ = false;
     bool blocked_ = false;
 };

@@ -149,11 +149,12 @@ private:
     }
 
     net::Outcome write(net::Buffer& from, std::size_t limit) override {
+        const std::size_t offered = std::min(limit, from.size());
         limit = freed() ? limit : std::min(limit, room_below());
         const evbuffer::Batch batch{*below.output};
         const std::size_t bytes = below.output->bytes.splice(from, limit);
         count(EV_WRITE, bytes);
-        return {from.empty() ? net::Outcome::done : net::Outcome::blocked, bytes};
+        return {bytes == offered ? net::Outcome::done : net::Outcome::blocked, bytes};
     }
 
     /// The event that ended the input below, if one has.

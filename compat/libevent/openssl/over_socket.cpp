@@ -1,6 +1,7 @@
 // The TLS bufferevent over a socket.
 
 #include "compat/libevent/bufferevent/over_descriptor.hpp"
+#include "compat/libevent/openssl/datagrams.hpp"
 #include "compat/libevent/openssl/tls_driver.hpp"
 
 namespace evloom::libevent {
@@ -97,6 +98,10 @@ private:
     void disowned() noexcept override {
         if (must_hand_back()) {
             net::Buffer rest = end();
+            if (BIO* bio = datagram_bio(); bio != nullptr && BIO_up_ref(bio) == 1) {
+                SSL_set_bio(ssl(), bio, bio);
+                return;
+            }
             or_else(false, [&] {
                 give_socket(ssl(), fd(), rest);
                 return true;
@@ -134,16 +139,20 @@ private:
         if ((busy() && !std::exchange(readable_, false)) || limit == 0) {
             return {net::Outcome::blocked};
         }
-        const net::Outcome outcome = take_in(into, limit);
+        const net::Outcome outcome =
+            is_dtls() ? receive_datagram(fd(), datagram_bio(), into) : take_in(into, limit);
         count(EV_READ, outcome.bytes);
         return outcome;
     }
 
     net::Outcome write(net::Buffer& from, std::size_t limit) override {
-        const net::Outcome outcome = transmit(from, limit, writable_);
+        const net::Outcome outcome = is_dtls() ? send_datagram(fd(), datagram_bio(), from, limit)
+                                               : transmit(from, limit, writable_);
         count(EV_WRITE, outcome.bytes);
         return outcome;
     }
+
+    bool is_dtls() const noexcept { return SSL_is_dtls(ssl()) != 0; }
 
     /// The read event is added.
     bool reading_ = false;

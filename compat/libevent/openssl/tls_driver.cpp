@@ -34,11 +34,20 @@ void TlsDriver::begin() {
     }
     const Start opening =
         role_ == BUFFEREVENT_SSL_CONNECTING ? Start::connecting : Start::accepting;
+    keep_datagram_bio();
     Session& session = session_.emplace(*this, announce_ ? opening : Start::open);
+    session.set_datagram_bio(datagram_bio());
     if (!announce_ && SSL_is_init_finished(ssl_) != 0) {
         // There is nothing to wait for, and the program may use the SSL object at once.
         handshaking_ = in_session([&] { return session.establish(); }).status != Outcome::done;
     }
+}
+
+// It knows the peer, which the socket need not.
+void TlsDriver::keep_datagram_bio() noexcept {
+    BIO* bio = SSL_get_wbio(ssl_);
+    const bool wanted = bio != nullptr && BIO_method_type(bio) == BIO_TYPE_DGRAM;
+    datagram_bio_.reset(wanted && BIO_up_ref(bio) == 1 ? bio : nullptr);
 }
 
 bool TlsDriver::must_hand_back() const noexcept {
@@ -106,8 +115,11 @@ void TlsDriver::advance(Events below) {
     }
     Events possible = Events::none;
     const Outcome outcome = in_session([&] {
-        // The program has called SSL_set_fd(), which with libevent changes nothing.
-        if (BIO_method_type(SSL_get_rbio(ssl_)) == BIO_TYPE_SOCKET) {
+        // The program has given the SSL object the socket itself, as with SSL_set_fd().
+        if (const int type = BIO_method_type(SSL_get_rbio(ssl_));
+            type == BIO_TYPE_SOCKET || type == BIO_TYPE_DGRAM) {
+            keep_datagram_bio();
+            session_->set_datagram_bio(datagram_bio());
             session_->reattach();
         }
         session_->want(wanted());

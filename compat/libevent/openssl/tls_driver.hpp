@@ -40,6 +40,8 @@ protected:
     /// Whether end() is due, and possible: the program keeps the SSL object, and is done with us.
     bool must_hand_back() const noexcept;
     net::Buffer& read_ahead() noexcept;
+    /// The datagram BIO that the program had given to the SSL object, if any.
+    BIO* datagram_bio() const noexcept { return datagram_bio_.get(); }
 
     /// Does what the readiness below allows, and calls the program.
     void advance(Events below);
@@ -80,6 +82,7 @@ private:
 
     template <typename Step>
     net::Outcome in_session(Step step);
+    void keep_datagram_bio() noexcept;
     Events wanted() const noexcept;
     void shake_hands();
     void decrypt();
@@ -89,6 +92,7 @@ private:
 
     Bufferevent& owner_;
     SSL* ssl_;
+    net::tls::Owned<BIO> datagram_bio_;
     std::optional<Session> session_;
     /// The bytes at the front of the output that are encrypted. They stay there until they are
     /// sent, since programs take an empty output to mean that they may close.

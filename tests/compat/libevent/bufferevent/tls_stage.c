@@ -5,9 +5,13 @@
 SSL_CTX* context;
 
 void set_up(void) {
+    set_up_for(TLS_method());
+}
+
+void set_up_for(const SSL_METHOD* method) {
     signal(SIGPIPE, SIG_IGN);
     base = event_base_new();
-    context = SSL_CTX_new(TLS_method());
+    context = SSL_CTX_new(method);
     EVP_PKEY* key = EVP_EC_gen("P-256");
     X509* certificate = X509_new();
     X509_gmtime_adj(X509_getm_notBefore(certificate), 0);

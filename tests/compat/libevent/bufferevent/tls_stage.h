@@ -14,6 +14,7 @@ enum Kind { over_socket, over_bufferevent };
 extern SSL_CTX* context;
 
 void set_up(void);
+void set_up_for(const SSL_METHOD* method);
 void tear_down(void);
 struct bufferevent* secure(enum Kind kind, int fd, SSL* ssl, enum bufferevent_ssl_state state,
                            int options);
