@@ -228,10 +228,9 @@ void Buffer::append_borrowed(std::string_view bytes, Handler<> release) {
     append_external(make_external(bytes.size(), release).release(), bytes);
 }
 
-void Buffer::append_borrowed(std::string_view bytes, Cleanup cleanup, void* context) {
+void Buffer::append_reference(std::string_view bytes, const detail::Reference& reference) {
     Segment* segment = Segment::make(0).release();
-    segment->cleanup = cleanup;
-    segment->cleanup_context = context;
+    segment->reference = reference;
     append_external(segment, bytes);
 }
 

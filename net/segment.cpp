@@ -53,6 +53,11 @@ public:
         return true;
     }
 
+    void clear() noexcept {
+        while (evict()) {
+        }
+    }
+
 private:
     struct Free {
         Free* next;
@@ -61,8 +66,7 @@ private:
     struct CloseAtThreadExit {
         BlockCache& cache;
         ~CloseAtThreadExit() {
-            while (cache.evict()) {
-            }
+            cache.clear();
             cache.room_ = 0;
         }
     };
@@ -99,23 +103,42 @@ private:
 #endif
 constinit thread_local BlockCache cache;
 
-} // namespace
+constinit std::pmr::memory_resource* chosen_memory = nullptr;
 
-Segment::Owned Segment::make(std::size_t capacity) {
-    void* memory = nullptr;
-    if (capacity <= large) {
-        capacity = capacity == 0 ? 0 : std::bit_ceil(std::max(capacity, smallest));
-        memory = cache.take(capacity);
-    } else if (capacity > std::numeric_limits<std::size_t>::max() / 2) {
-        throw std::bad_alloc{};
-    }
-    if (memory == nullptr) {
-        memory = ::operator new(sizeof(Segment) + capacity);
-    }
-    Owned segment{::new (memory) Segment};
+Segment::Owned place_segment(void* block, std::size_t capacity) noexcept {
+    Segment::Owned segment{::new (block) Segment};
     segment->capacity = capacity;
     segment->data = segment->block();
     return segment;
+}
+
+[[gnu::noinline]] Segment::Owned allocate_segment(std::size_t capacity) {
+    if (capacity > std::numeric_limits<std::size_t>::max() / 2) {
+        throw std::bad_alloc{};
+    }
+    const std::size_t size = sizeof(Segment) + capacity;
+    std::pmr::memory_resource* memory = chosen_memory;
+    Segment::Owned segment =
+        place_segment(memory != nullptr ? memory->allocate(size) : ::operator new(size), capacity);
+    segment->memory = memory;
+    return segment;
+}
+
+} // namespace
+
+void set_segment_memory(std::pmr::memory_resource* memory) noexcept {
+    chosen_memory = memory;
+    cache.clear();
+}
+
+Segment::Owned Segment::make(std::size_t capacity) {
+    if (capacity <= large) {
+        capacity = capacity == 0 ? 0 : std::bit_ceil(std::max(capacity, smallest));
+        if (void* block = cache.take(capacity)) [[likely]] {
+            return place_segment(block, capacity);
+        }
+    }
+    return allocate_segment(capacity);
 }
 
 Segment::Owned Segment::share(std::size_t count) {
@@ -137,14 +160,15 @@ void Segment::Release::operator()(Segment* segment) const noexcept {
     }
     if (segment->on_release) {
         segment->on_release();
-    } else if (segment->cleanup != nullptr) {
-        const auto drained = static_cast<std::size_t>(segment->offset);
-        segment->cleanup(segment->data - drained, drained + segment->size,
-                         segment->cleanup_context);
+    } else if (segment->reference.release != nullptr) {
+        segment->reference.release(*segment);
     }
     const std::size_t room = segment->capacity;
+    std::pmr::memory_resource* origin = segment->memory;
     segment->~Segment();
-    if (room > large || !cache.keep(segment, room)) {
+    if (origin != nullptr) [[unlikely]] {
+        origin->deallocate(segment, sizeof(Segment) + room);
+    } else if (room > large || !cache.keep(segment, room)) {
         ::operator delete(segment);
     }
 }

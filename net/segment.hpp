@@ -8,9 +8,23 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <memory_resource>
 #include <span>
 
 namespace evloom::net::detail {
+
+/// How evbuffer tells its program that borrowed memory is free. Unlike a Handler it takes no
+/// allocation.
+struct Reference {
+    void (*release)(const Segment& segment) noexcept = nullptr;
+    // For that function.
+    void (*cleanup)(const void* data, std::size_t size, void* context) = nullptr;
+    void* context = nullptr;
+};
+
+/// Has all threads take new segments from `memory`, which must never end, and keep none of those
+/// for reuse. Null restores the default. Not while another thread uses a Buffer.
+EVLOOM_API void set_segment_memory(std::pmr::memory_resource* memory) noexcept;
 
 /// A link of a Buffer's chain, where it is never empty. Its bytes follow it in the same block, or
 /// are the caller's memory, part of a file, or part of another segment.
@@ -30,7 +44,7 @@ struct Segment {
 
     bool in_file() const noexcept { return fd >= 0; }
     /// Somebody is told when its bytes are no longer needed.
-    bool is_awaited() const noexcept { return on_release || cleanup != nullptr; }
+    bool is_awaited() const noexcept { return on_release || reference.release != nullptr; }
     char* block() noexcept { return reinterpret_cast<char*>(this + 1); }
 
     std::size_t room_after() noexcept {
@@ -60,8 +74,9 @@ struct Segment {
     /// The segment that keeps the bytes alive, if that is another one.
     Owned source;
     Handler<> on_release;
-    Buffer::Cleanup cleanup = nullptr;
-    void* cleanup_context = nullptr;
+    Reference reference;
+    /// Where the block goes back to; null for the thread's cache.
+    std::pmr::memory_resource* memory = nullptr;
     /// In the file, or from the start of borrowed memory.
     std::uint64_t offset = 0;
     int fd = -1;
@@ -91,6 +106,12 @@ struct Chain {
         if (buffer.observer_ != nullptr) {
             buffer.tell(bytes.size(), 0);
         }
+    }
+
+    /// Buffer::append_borrowed(), except that nothing is called if it throws.
+    static void append_reference(Buffer& buffer, std::string_view bytes,
+                                 const Reference& reference) {
+        buffer.append_reference(bytes, reference);
     }
 
     /// For bytes that fit before the head's.

@@ -51,6 +51,14 @@ std::span<char> make_room(evloom::net::Buffer& bytes, std::size_t count) {
     return length;
 }
 
+void clean_up_reference(const Segment& segment) noexcept {
+    const auto drained = static_cast<std::size_t>(segment.offset);
+    evloom::libevent::contained("the cleanup of a reference", [&] {
+        segment.reference.cleanup(segment.data - drained, drained + segment.size,
+                                  segment.reference.context);
+    });
+}
+
 } // namespace
 
 int evbuffer_add(evbuffer* buf, const void* data, size_t datlen) {
@@ -167,8 +175,9 @@ int evbuffer_add_reference(evbuffer* outbuf, const void* data, size_t datlen,
         return -1;
     }
     return or_else(-1, [&] {
-        outbuf->bytes.append_borrowed({static_cast<const char*>(data), datlen}, cleanupfn,
-                                      cleanupfn_arg);
+        Chain::append_reference(
+            outbuf->bytes, {static_cast<const char*>(data), datlen},
+            {cleanupfn != nullptr ? clean_up_reference : nullptr, cleanupfn, cleanupfn_arg});
         return 0;
     });
 }

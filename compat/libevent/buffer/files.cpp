@@ -113,7 +113,9 @@ void evbuffer_file_segment_free(evbuffer_file_segment* seg) {
         ::close(seg->range.fd);
     }
     if (seg->cleanup != nullptr) {
-        seg->cleanup(seg, static_cast<int>(seg->flags), seg->cleanup_argument);
+        evloom::libevent::contained("the cleanup of a file segment", [&] {
+            seg->cleanup(seg, static_cast<int>(seg->flags), seg->cleanup_argument);
+        });
     }
 }
 

@@ -2,8 +2,6 @@
 
 #include "compat/libevent/common/log.hpp"
 
-#include "core/system/uncancellable.hpp"
-
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -16,6 +14,17 @@ namespace {
 std::atomic<event_log_cb> log_callback;
 std::atomic<event_fatal_cb> fatal_callback;
 std::atomic<bool> logs_debug_messages;
+
+/// False if there is no callback, or it throws.
+bool tell_log_callback(int severity, const char* message) noexcept try {
+    const event_log_cb callback = log_callback;
+    if (callback != nullptr) {
+        callback(severity, message);
+    }
+    return callback != nullptr;
+} catch (...) {
+    return false;
+}
 
 } // namespace
 
@@ -30,9 +39,7 @@ void log(int severity, const char* format, ...) noexcept {
     va_start(arguments, format);
     std::vsnprintf(message.data(), message.size(), format, arguments);
     va_end(arguments);
-    if (const event_log_cb callback = log_callback) {
-        callback(severity, message.data());
-    } else {
+    if (!tell_log_callback(severity, message.data())) {
         constexpr std::array names{"debug", "msg", "warn", "err"};
         std::fprintf(stderr, "[%s] %s\n", names[severity], message.data());
     }
@@ -42,7 +49,7 @@ void log(int severity, const char* format, ...) noexcept {
 void report_misuse(const char* function, const char* problem) noexcept {
     log(EVENT_LOG_ERR, "%s: %s", function, problem);
     if (const event_fatal_cb callback = fatal_callback) {
-        callback(EINVAL);
+        contained("the fatal callback", [&] { callback(EINVAL); });
     }
     errno = EINVAL;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compat/libevent/common/interface.hpp"
+#include "core/system/uncancellable.hpp"
 
 #include <evloom/export.hpp>
 
@@ -8,7 +9,7 @@
 
 namespace evloom::libevent {
 
-/// Tells the program's log callback, or else standard error. Keeps errno.
+/// Tells the program's log callback, or standard error if there is none or it throws. Keeps errno.
 [[gnu::format(printf, 2, 3)]] EVLOOM_API void log(int severity, const char* format, ...) noexcept;
 
 /// For what a program has asked to have checked: logs an error and calls the fatal callback. Unlike
@@ -17,6 +18,18 @@ EVLOOM_API void report_misuse(const char* function, const char* problem) noexcep
 
 /// Logs why a call failed, and sets errno to match.
 EVLOOM_API void report(const std::exception& failure) noexcept;
+
+/// Calls the program from where no exception can pass, such as a destructor. What it throws is
+/// dropped, with a warning, and a request to cancel the thread waits.
+template <typename Call>
+void contained(const char* callback_name, Call call) noexcept {
+    const core::Uncancellable guard;
+    try {
+        call();
+    } catch (...) {
+        log(EVENT_LOG_WARN, "an exception from %s is dropped", callback_name);
+    }
+}
 
 /// Keeps our exceptions from C callers: returns `failed` if `body` throws one. Call the program
 /// outside of it where possible, so that its own exceptions pass as they do with libevent.

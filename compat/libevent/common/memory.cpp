@@ -2,6 +2,7 @@
 
 #include "compat/common/hooked_memory.hpp"
 #include "compat/libevent/common/interface.hpp"
+#include "net/segment.hpp"
 
 #include <cerrno>
 #include <cstdlib>
@@ -13,8 +14,11 @@ struct Allocator {
     void* (*take)(std::size_t) = nullptr;
     void (*give_back)(void*) = nullptr;
 
-    void* allocate(std::size_t size) const {
+    // A hook may be made of operator new.
+    void* allocate(std::size_t size) const try {
         return take != nullptr ? take(size) : std::malloc(size);
+    } catch (const std::bad_alloc&) {
+        return nullptr;
     }
     void release(void* block) const { give_back != nullptr ? give_back(block) : std::free(block); }
 };
@@ -56,4 +60,5 @@ void event_set_mem_functions(void* (*malloc_fn)(size_t), void* (*)(void*, size_t
     using namespace evloom::libevent;
     allocator = {malloc_fn, free_fn};
     evloom::compat::HookedMemory<Allocator>::instance().use(allocator);
+    evloom::net::detail::set_segment_memory(malloc_fn != nullptr ? hooked_memory() : nullptr);
 }

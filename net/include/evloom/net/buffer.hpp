@@ -15,6 +15,7 @@ namespace evloom::net {
 
 namespace detail {
 struct Chain;
+struct Reference;
 struct Segment;
 } // namespace detail
 
@@ -64,8 +65,6 @@ public:
         std::size_t length;
     };
 
-    using Cleanup = void (*)(const void* data, std::size_t size, void* context);
-
     Buffer() noexcept = default;
     explicit Buffer(std::string_view bytes) { append(bytes); }
     /// Only the bytes move: each buffer keeps its observer.
@@ -109,8 +108,6 @@ public:
     /// once, when no buffer needs the bytes any more or this call throws. `release` must not throw
     /// or use the buffer.
     void append_borrowed(std::string_view bytes, Handler<> release = {});
-    /// The same with a plain function, which saves an allocation. It is not called if this throws.
-    void append_borrowed(std::string_view bytes, Cleanup cleanup, void* context);
     /// Appends part of a regular file, which a socket sends with sendfile. `fd` must stay open
     /// until `release` is called, as above. Its position is not used.
     void append_file(FileRange range, Handler<> release);
@@ -180,6 +177,7 @@ private:
     void push_back(Segment* segment) noexcept;
     void push_front(Segment* segment) noexcept;
     Segment* pop_front() noexcept;
+    void append_reference(std::string_view bytes, const detail::Reference& reference);
     void append_external(Segment* segment, std::string_view bytes) noexcept;
     void append_to_reservation(std::string_view bytes);
     void prepend_with_new_block(std::string_view bytes);

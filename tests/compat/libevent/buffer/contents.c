@@ -244,8 +244,12 @@ static void ignore_size(struct evbuffer* buffer, size_t before, size_t after, vo
 OURS(failed_allocations_change_nothing) {
     event_set_mem_functions(take_rationed, realloc, give_back_rationed);
     MUST(evbuffer_new() == NULL && evutil_monotonic_timer_new() == NULL);
-    allocations_left = 1;
+    allocations_left = 2;
     struct evbuffer* buffer = buffer_of("line\n");
+    static const char large[100000];
+    MUST(evbuffer_add(buffer, large, sizeof large) == -1 && evbuffer_expand(buffer, 1000) == -1);
+    MUST(evbuffer_prepend(buffer, "x", 1) == -1);
+    MUST(evbuffer_add_reference(buffer, "x", 1, tell_cleanup, "refused") == -1);
     const int fd = file_of("file", 4);
     size_t length = 1;
     MUST(evbuffer_add_cb(buffer, tell_change, "") == NULL);
@@ -260,4 +264,21 @@ OURS(failed_allocations_change_nothing) {
     give_back_rationed(line);
     evbuffer_free(buffer);
     MUST(blocks_in_use == 0);
+}
+
+BASELESS_SCENE(chunks_come_from_the_hooks) {
+    event_set_mem_functions(take_rationed, realloc, give_back_rationed);
+    allocations_left = 100;
+    struct evbuffer* buffer = evbuffer_new();
+    const int when_empty = blocks_in_use;
+    for (int round = 0; round < 2; ++round) {
+        evbuffer_add(buffer, "bytes", 5);
+        SHOW(blocks_in_use - when_empty);
+        evbuffer_drain(buffer, 5);
+        SHOW(blocks_in_use - when_empty);
+    }
+    allocations_left = 0;
+    SHOW(evbuffer_add(buffer, "bytes", 5));
+    evbuffer_free(buffer);
+    SHOW(blocks_in_use);
 }
