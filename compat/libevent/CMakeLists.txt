@@ -45,7 +45,7 @@ evloom_add_libevent_part(evloom_libevent_core event_core
   util/address_lookup.cpp util/address_text.cpp util/addrinfo.cpp util/random.cpp util/sockets.cpp
   util/text.cpp util/time.cpp
 )
-target_link_libraries(evloom_libevent_core PRIVATE evloom_drop_in)
+target_link_libraries(evloom_libevent_core PRIVATE evloom_drop_in Boost::headers)
 
 evloom_add_libevent_part(evloom_libevent_pthreads event_pthreads pthreads.cpp)
 target_link_libraries(evloom_libevent_pthreads PRIVATE evloom_libevent_core)

@@ -3,6 +3,7 @@
 #include "compat/libevent/bufferevent/rate_limits.hpp"
 #include "compat/libevent/common/log.hpp"
 #include "compat/libevent/event/services.hpp"
+#include "compat/libevent/util/address_lookup.hpp"
 
 namespace evloom::libevent {
 namespace {
@@ -383,9 +384,8 @@ bool Bufferevent::stuck_at_watermark() const noexcept {
 
 event* Bufferevent::new_deferral() noexcept {
     const auto callback = [](int, short, void* self) {
-        Hold {
-            static_cast<Bufferevent*>(self)
-        } -> call_deferred();
+        const Hold held{static_cast<Bufferevent*>(self)};
+        held->call_deferred();
     };
     event* made = event_new(ev_base, -1, EV_FINALIZE, callback, this);
     if (made != nullptr && made->ev_base != nullptr) {

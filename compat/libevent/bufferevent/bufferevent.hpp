@@ -11,10 +11,9 @@
 #include <cerrno>
 #include <memory>
 
-struct evdns_getaddrinfo_request;
-
 namespace evloom::libevent {
 
+class PendingLookup;
 class RateLimits;
 
 /// A "direction" is EV_READ or EV_WRITE, and "directions" may be both.
@@ -254,7 +253,7 @@ private:
     std::unique_ptr<RateLimits> limits_;
     /// Stands for the deferred callbacks. Most bufferevents never need it.
     event* deferral_ = nullptr;
-    evdns_getaddrinfo_request* lookup_ = nullptr;
+    std::unique_ptr<PendingLookup> lookup_;
     int lookup_error_ = 0;
     unsigned references_ = 1;
     int due_errno_ = 0;

@@ -6,15 +6,13 @@ using evloom::libevent::Bufferevent;
 using evloom::libevent::store_if_wanted;
 
 void bufferevent_free(bufferevent* bufev) {
-    Bufferevent::Hold {
-        bufev
-    } -> free();
+    const Bufferevent::Hold held{bufev};
+    held->free();
 }
 
 void bufferevent_incref(bufferevent* bufev) {
-    Bufferevent::Hold {
-        bufev
-    } -> retain();
+    const Bufferevent::Hold held{bufev};
+    held->retain();
 }
 
 int bufferevent_decref(bufferevent* bufev) {
@@ -60,15 +58,13 @@ void bufferevent_getcb(bufferevent* bufev, bufferevent_data_cb* readcb_ptr,
 }
 
 void bufferevent_trigger(bufferevent* bufev, short iotype, int options) {
-    Bufferevent::Hold {
-        bufev
-    } -> trigger(iotype, options);
+    const Bufferevent::Hold held{bufev};
+    held->trigger(iotype, options);
 }
 
 void bufferevent_trigger_event(bufferevent* bufev, short what, int options) {
-    Bufferevent::Hold {
-        bufev
-    } -> trigger_event(what, options);
+    const Bufferevent::Hold held{bufev};
+    held->trigger_event(what, options);
 }
 
 event_base* bufferevent_get_base(bufferevent* bev) {
@@ -91,9 +87,8 @@ int bufferevent_setfd(bufferevent* bufev, evutil_socket_t fd) {
 }
 
 evutil_socket_t bufferevent_getfd(bufferevent* bufev) {
-    return Bufferevent::Hold {
-        bufev
-    } -> fd();
+    const Bufferevent::Hold held{bufev};
+    return held->fd();
 }
 
 bufferevent* bufferevent_get_underlying(bufferevent* bufev) {
@@ -125,27 +120,23 @@ int bufferevent_read_buffer(bufferevent* bufev, evbuffer* buf) {
 }
 
 int bufferevent_flush(bufferevent* bufev, short iotype, bufferevent_flush_mode mode) {
-    return Bufferevent::Hold {
-        bufev
-    } -> flush(iotype, mode);
+    const Bufferevent::Hold held{bufev};
+    return held->flush(iotype, mode);
 }
 
 int bufferevent_enable(bufferevent* bufev, short event) {
-    return Bufferevent::Hold {
-        bufev
-    } -> enable(event);
+    const Bufferevent::Hold held{bufev};
+    return held->enable(event);
 }
 
 int bufferevent_disable(bufferevent* bufev, short event) {
-    return Bufferevent::Hold {
-        bufev
-    } -> disable(event);
+    const Bufferevent::Hold held{bufev};
+    return held->disable(event);
 }
 
 short bufferevent_get_enabled(bufferevent* bufev) {
-    return Bufferevent::Hold {
-        bufev
-    } -> enabled;
+    const Bufferevent::Hold held{bufev};
+    return held->enabled;
 }
 
 int bufferevent_set_timeouts(bufferevent* bufev, const timeval* timeout_read,

@@ -1,6 +1,7 @@
 // Connecting a bufferevent of any kind, to an address or to a name.
 
 #include "compat/libevent/bufferevent/bufferevent.hpp"
+#include "compat/libevent/common/log.hpp"
 #include "compat/libevent/util/address_lookup.hpp"
 #include "net/system.hpp"
 
@@ -61,9 +62,8 @@ void Bufferevent::connect(evdns_base* resolver, int family, const char* host, in
     const auto done = [](int result, evutil_addrinfo* found, void* self) {
         const std::unique_ptr<evutil_addrinfo, void (*)(evutil_addrinfo*)> owned{
             found, evutil_freeaddrinfo};
-        Hold {
-            static_cast<Bufferevent*>(self)
-        } -> finish_lookup(result, found);
+        const Hold held{static_cast<Bufferevent*>(self)};
+        held->finish_lookup(result, found);
     };
     cancel_lookup();
     lookup_error_ = 0;
@@ -75,9 +75,17 @@ void Bufferevent::connect(evdns_base* resolver, int family, const char* host, in
         evutil_addrinfo* found = nullptr;
         const int result = evutil_getaddrinfo(host, service.data(), &hints, &found);
         done(result, found, this);
-    } else if (auto* request =
-                   address_lookup.start(resolver, host, service.data(), &hints, done, this)) {
-        lookup_ = request;
+        return;
+    }
+    auto pending = or_else(std::unique_ptr<PendingLookup>{},
+                           [&] { return std::make_unique<PendingLookup>(*resolver); });
+    if (!pending) {
+        done(EVUTIL_EAI_MEMORY, nullptr, this);
+        return;
+    }
+    pending->request = address_lookup.start(resolver, host, service.data(), &hints, done, this);
+    if (pending->request != nullptr) {
+        lookup_ = std::move(pending);
     }
 }
 
@@ -106,7 +114,7 @@ void Bufferevent::cancel_lookup() {
     if (lookup_ == nullptr) {
         return;
     }
-    if (address_lookup.abandon(lookup_)) {
+    if (lookup_->abandon()) {
         drop_reference();
     } else {
         ++stale_lookups_;
@@ -130,14 +138,12 @@ int bufferevent_socket_connect_hostname(bufferevent* bufev, evdns_base* resolver
         port > 65535) {
         return -1;
     }
-    Bufferevent::Hold {
-        bufev
-    } -> connect(resolver, family, host, port);
+    const Bufferevent::Hold held{bufev};
+    held->connect(resolver, family, host, port);
     return 0;
 }
 
 int bufferevent_socket_get_dns_error(bufferevent* bev) {
-    return Bufferevent::Hold {
-        bev
-    } -> lookup_error();
+    const Bufferevent::Hold held{bev};
+    return held->lookup_error();
 }

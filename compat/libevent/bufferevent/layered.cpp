@@ -48,9 +48,8 @@ int Layered::set_fd(int fd) {
 }
 
 int Layered::set_connecting_fd(int fd) {
-    return Hold {
-        &below
-    } -> set_connecting_fd(fd);
+    const Hold held{&below};
+    return held->set_connecting_fd(fd);
 }
 
 std::size_t Layered::room_below() const noexcept {

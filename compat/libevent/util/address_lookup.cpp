@@ -1,7 +1,21 @@
 #include "compat/libevent/util/address_lookup.hpp"
 
+#include "compat/libevent/dns/base.hpp"
+
 namespace evloom::libevent {
 
 AddressLookup address_lookup;
+
+PendingLookup::PendingLookup(const evdns_base& resolver) : base_{resolver.events()} {
+    if (base_ != nullptr) {
+        const NativeAccess access{*base_};
+        end_of_base_.emplace(access.loop(), [this] { base_ = nullptr; }).start();
+    }
+}
+
+PendingLookup::~PendingLookup() {
+    const dns::Access access{base_};
+    end_of_base_.reset();
+}
 
 } // namespace evloom::libevent

@@ -3,8 +3,12 @@
 // How libevent_core reaches evdns, which is in libevent_extra.
 
 #include "compat/libevent/common/interface.hpp"
+#include "compat/libevent/common/memory.hpp"
 
 #include <evloom/export.hpp>
+#include <evloom/phase.hpp>
+
+#include <optional>
 
 struct evdns_base;
 struct evdns_getaddrinfo_request;
@@ -22,5 +26,26 @@ struct AddressLookup {
 };
 
 EVLOOM_API extern AddressLookup address_lookup;
+
+/// A request that is under way. The resolver's event base frees it without a word when it is freed
+/// itself, and need not be the base of whoever asked.
+class PendingLookup : public Hooked {
+public:
+    /// Throws std::bad_alloc.
+    explicit PendingLookup(const evdns_base& resolver);
+    PendingLookup(const PendingLookup&) = delete;
+    PendingLookup& operator=(const PendingLookup&) = delete;
+    ~PendingLookup();
+
+    /// As in AddressLookup.
+    bool abandon() const { return base_ == nullptr || address_lookup.abandon(request); }
+
+    evdns_getaddrinfo_request* request = nullptr;
+
+private:
+    /// Null once it is freed.
+    event_base* base_;
+    std::optional<Cleanup> end_of_base_;
+};
 
 } // namespace evloom::libevent

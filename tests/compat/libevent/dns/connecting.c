@@ -76,3 +76,25 @@ OURS(a_look_up_does_not_keep_a_freed_bufferevent) {
         close(ends[1]);
     }
 }
+
+OURS(a_bufferevent_outlasts_the_base_of_its_resolver) {
+    for (int resolver_first = 0; resolver_first < 2; ++resolver_first) {
+        open_stage();
+        struct event_base* own_base = event_base_new();
+        struct evdns_base* dns = new_resolver();
+        struct bufferevent* bev = bufferevent_socket_new(own_base, -1, BEV_OPT_CLOSE_ON_FREE);
+        bufferevent_setcb(bev, NULL, NULL, show_connection, NULL);
+        MUST(bufferevent_socket_connect_hostname(bev, dns, AF_INET, "drop", 80) == 0);
+        await(&questions, resolver_first + 1);
+        if (resolver_first) {
+            evdns_base_free(dns, 0);
+        }
+        close_stage();
+        bufferevent_free(bev);
+        if (!resolver_first) {
+            evdns_base_free(dns, 0);
+        }
+        event_base_free(own_base);
+        MUST(results == 0);
+    }
+}
