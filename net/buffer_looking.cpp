@@ -142,9 +142,19 @@ std::string_view Buffer::front() const {
 
 std::size_t Buffer::peek(std::span<std::string_view> pieces, std::size_t offset,
                          std::size_t count) const {
-    if (offset == 0 && file_bytes_ == 0) {
-        return peek_memory(pieces, count);
+    std::size_t filled = 0;
+    if (offset == 0 && count >= size_ && file_bytes_ == 0) {
+        for (const Segment* segment = head_; segment != nullptr && filled < pieces.size();
+             segment = segment->next) {
+            pieces[filled++] = {segment->data, segment->size};
+        }
+        return filled;
     }
+    return peek_part(pieces, offset, count);
+}
+
+[[gnu::noinline]] std::size_t Buffer::peek_part(std::span<std::string_view> pieces,
+                                                std::size_t offset, std::size_t count) const {
     std::size_t filled = 0;
     if (!pieces.empty()) {
         visit(offset, offset + std::min(count, npos - offset), [&](std::string_view bytes, auto) {
@@ -179,21 +189,12 @@ std::optional<Buffer::FileRange> Buffer::front_file() const noexcept {
 
 std::size_t Buffer::peek_memory(std::span<std::string_view> pieces,
                                 std::size_t count) const noexcept {
-    // Asking a segment touches a second cache line.
-    const bool has_files = file_bytes_ != 0;
     std::size_t filled = 0;
-    for (const Segment* segment = head_; segment != nullptr && count > 0 && filled < pieces.size();
+    for (const Segment* segment = head_;
+         segment != nullptr && !segment->in_file() && count > 0 && filled < pieces.size();
          segment = segment->next) {
-        if (has_files && segment->in_file()) {
-            break;
-        }
-        const std::size_t size = segment->size;
-        if (size >= count) {
-            pieces[filled++] = {segment->data, count};
-            break;
-        }
-        pieces[filled++] = {segment->data, size};
-        count -= size;
+        pieces[filled] = {segment->data, std::min(segment->size, count)};
+        count -= pieces[filled++].size();
     }
     return filled;
 }

@@ -28,6 +28,17 @@ constexpr std::size_t max_pieces = 64;
 /// macOS refuses a total above INT_MAX.
 constexpr std::size_t max_write = std::size_t{1} << 30;
 
+/// A descriptor that write_some() has found to be no socket. It looks again now and then, since the
+/// number may have passed to one.
+struct NoSocket {
+    static constexpr int trusted_writes = 255;
+
+    int fd;
+    int writes_left;
+};
+
+constinit thread_local std::array<NoSocket, 8> no_sockets{};
+
 #ifdef F_SETNOSIGPIPE
 
 // The descriptor has been told not to raise it.
@@ -214,9 +225,17 @@ Outcome write_guessing(int fd, bool& is_socket, Buffer& from, std::size_t limit)
     return write_descriptor(fd, false, from, limit);
 }
 
-Outcome write_some(int fd, Buffer& from, std::size_t limit) {
-    bool is_socket = true;
-    return write_guessing(fd, is_socket, from, limit);
+[[gnu::flatten]] Outcome write_some(int fd, Buffer& from, std::size_t limit) {
+    NoSocket& known = no_sockets[static_cast<unsigned>(fd) % no_sockets.size()];
+    const bool remembered = known.fd == fd && known.writes_left > 0;
+    bool is_socket = !remembered;
+    const Outcome outcome = write_guessing(fd, is_socket, from, limit);
+    if (remembered) {
+        --known.writes_left;
+    } else if (!is_socket) {
+        known = {fd, NoSocket::trusted_writes};
+    }
+    return outcome;
 }
 
 } // namespace evloom::net

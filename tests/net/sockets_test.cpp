@@ -237,6 +237,22 @@ TEST_P(Sockets, OutOfDescriptorsAnAcceptorReportsAndItsTaskWaits) {
     }));
 }
 
+TEST_P(Sockets, WriteSomeFollowsANumberFromAPipeToASocket) {
+    const test::Pipe pipe;
+    const test::SocketPair pair;
+    Buffer arrived;
+    const auto carries = [&](const Descriptor& far_end) {
+        Buffer bytes{"x"};
+        return write_some(pipe.writer.get(), bytes).bytes == 1 &&
+               read_some(far_end.get(), arrived).bytes == 1;
+    };
+    ASSERT_TRUE(carries(pipe.reader));
+    ASSERT_GE(::dup2(pair.near.get(), pipe.writer.get()), 0);
+    for (int i = 0; i < 300; ++i) {
+        ASSERT_TRUE(carries(pair.far));
+    }
+}
+
 TEST_P(Sockets, ReadSomeTellsBytesWaitingTheEndAndFailureApart) {
     test::SocketPair pair;
     Buffer bytes;

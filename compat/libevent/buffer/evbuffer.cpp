@@ -53,7 +53,7 @@ private:
 evbuffer::evbuffer() noexcept = default;
 
 evbuffer::evbuffer(Owner& owner, Owner::Interest interest) noexcept
-    : owner_{&owner}, interest_{interest} {
+    : interest_{interest}, owner_{&owner} {
     observe_if_needed();
 }
 

@@ -128,15 +128,14 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
     /// May be used directly, with the lock held: callbacks run as for libevent's calls, but
     /// freezing is not checked. Outside of a Batch they run within the net::Buffer's call. Leave
     /// its observer alone.
-    evloom::net::Buffer bytes;
-    /// An owner calls lock.share() with the handle of its own.
-    evloom::libevent::Lock lock;
-    /// Of evbuffer_set_flags(). With EVBUFFER_FLAG_DRAINS_TO_FD files are left for sendfile.
-    std::uint32_t flags = 0;
+    [[no_unique_address]] evloom::net::Buffer bytes;
+    // The small members lie in the padding of `bytes` and `lock`, since each bufferevent has two.
     bool frozen_front = false;
     bool frozen_back = false;
-    /// The descriptor of the last write, if that turned out to be no socket.
-    int plain_descriptor = -1;
+    /// Of evbuffer_set_flags(). With EVBUFFER_FLAG_DRAINS_TO_FD files are left for sendfile.
+    std::uint32_t flags = 0;
+    /// An owner calls lock.share() with the handle of its own.
+    [[no_unique_address]] evloom::libevent::Lock lock;
 
     /// Needs the lock.
     void set_interest(Owner::Interest interest) noexcept;
@@ -168,15 +167,15 @@ private:
     bool tells_program() const noexcept { return callbacks_ != nullptr || deferral_ != nullptr; }
     void observe_if_needed() noexcept;
 
+    Owner::Interest interest_ = Owner::Interest::none;
     unsigned batches_ = 0;
     unsigned references_ = 1;
+    unsigned rounds_ = 0;
     /// Not announced yet.
     std::size_t added_ = 0;
     std::size_t removed_ = 0;
     Owner* owner_ = nullptr;
     evbuffer_cb_entry* callbacks_ = nullptr;
     evbuffer_cb_entry* retired_ = nullptr;
-    unsigned rounds_ = 0;
-    Owner::Interest interest_ = Owner::Interest::none;
     Deferral* deferral_ = nullptr;
 };

@@ -3,7 +3,8 @@
 #include "compat/libevent/buffer/evbuffer.hpp"
 #include "compat/libevent/buffer/looking.hpp"
 #include "compat/libevent/common/log.hpp"
-#include "net/transfer.hpp"
+
+#include <evloom/net/transport.hpp>
 
 #include <algorithm>
 #include <cerrno>
@@ -102,16 +103,13 @@ int evbuffer_write_atmost(evbuffer* buffer, evutil_socket_t fd, ev_ssize_t howmu
     // Programs count on one call writing all that a file takes, however many segments that is.
     std::size_t written = 0;
     or_else(false, [&] {
-        bool is_socket = fd != buffer->plain_descriptor;
         Outcome outcome;
         do {
-            outcome = evloom::net::write_guessing(fd, is_socket, buffer->bytes, limit - written);
+            outcome = evloom::net::write_some(fd, buffer->bytes, limit - written);
             written += outcome.bytes;
         } while (outcome.status == Outcome::done && outcome.bytes > 0 && written < limit);
-        buffer->plain_descriptor = is_socket ? -1 : fd;
         if (outcome.status == Outcome::failed) {
-            const bool is_errno = outcome.error.category() == std::generic_category();
-            errno = is_errno ? outcome.error.value() : EIO;
+            errno = evloom::libevent::errno_of(outcome.error);
         }
         return true;
     });

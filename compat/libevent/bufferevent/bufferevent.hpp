@@ -3,6 +3,7 @@
 // What all kinds of bufferevent share: lock, references, callbacks, watermarks and timeouts.
 
 #include "compat/libevent/buffer/evbuffer.hpp"
+#include "compat/libevent/common/log.hpp"
 
 #include <evloom/net/transport.hpp>
 
@@ -307,10 +308,6 @@ void store_if_wanted(Value* place, Value value) noexcept {
     if (place != nullptr) {
         *place = value;
     }
-}
-
-inline int errno_of(std::error_code error) noexcept {
-    return error.category() == std::generic_category() ? error.value() : EIO;
 }
 
 } // namespace evloom::libevent

@@ -60,8 +60,7 @@ void report(const std::exception& failure) noexcept {
     log(EVENT_LOG_WARN, "%s", no_memory ? "out of memory" : failure.what());
     errno = no_memory ? ENOMEM : EINVAL;
     if (refusal != nullptr) {
-        const std::error_condition cause = refusal->code().default_error_condition();
-        errno = cause.category() == std::generic_category() ? cause.value() : EIO;
+        errno = errno_of(refusal->code());
     }
 }
 

@@ -5,7 +5,9 @@
 
 #include <evloom/export.hpp>
 
+#include <cerrno>
 #include <exception>
+#include <system_error>
 
 namespace evloom::libevent {
 
@@ -15,6 +17,11 @@ namespace evloom::libevent {
 /// For what a program has asked to have checked: logs an error and calls the fatal callback. Unlike
 /// libevent it then returns, and the call fails.
 EVLOOM_API void report_misuse(const char* function, const char* problem) noexcept;
+
+inline int errno_of(std::error_code error) noexcept {
+    const std::error_condition cause = error.default_error_condition();
+    return cause.category() == std::generic_category() ? cause.value() : EIO;
+}
 
 /// Logs why a call failed, and sets errno to match.
 EVLOOM_API void report(const std::exception& failure) noexcept;
