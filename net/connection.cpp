@@ -35,8 +35,9 @@ struct Connection::State : std::enable_shared_from_this<State> {
     /// Empty once the Connection is gone.
     Stream stream;
     coro::WaitQueue waiters;
-    /// The stream has it only while a write waits, since it would be called after every send.
-    Handler<> on_drain{[this] {
+    /// It is the stream's on_drain only while a write waits, since that is called after every send.
+    /// A write that goes on waiting sets it again.
+    Handler<> resume{[this] {
         stream.on_drain({});
         resume_waiters();
     }};
@@ -53,10 +54,9 @@ Connection::Connection(Stream stream) {
     if (StreamOptions options = state.stream.options(); std::exchange(options.read_low, 1) != 1) {
         state.stream.set_options(options);
     }
-    const Handler<> resume{[&state] { state.resume_waiters(); }};
-    state.stream.on_connect(resume);
+    state.stream.on_connect(state.resume);
     state.stream.on_drain({});
-    state.stream.on_end(resume);
+    state.stream.on_end(state.resume);
     state.stream.on_data([&state](Buffer&) { state.resume_waiters(); });
     state.stream.on_timeout({});
     state.stream.on_close([&state](std::error_code) {
@@ -138,7 +138,7 @@ std::error_code Connection::Wait::failure() const noexcept {
 }
 
 void Connection::Wait::watch_drain() const noexcept {
-    stream().on_drain(state_->on_drain);
+    stream().on_drain(state_->resume);
 }
 
 void Connection::Wait::make_room(std::size_t size) const noexcept {
