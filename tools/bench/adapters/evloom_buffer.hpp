@@ -37,7 +37,8 @@ public:
 
     template <std::size_t most>
     std::size_t peek() {
-        std::array<std::string_view, most> pieces;
+        // Kept, since making it would zero it, which libevent's array is spared.
+        static std::array<std::string_view, most> pieces;
         return raw_.peek(pieces);
     }
 

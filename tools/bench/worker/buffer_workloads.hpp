@@ -89,9 +89,14 @@ private:
         time(1, 0, [] { return Buffer{}.size(); });
     }
 
+    /// The source moves through a cache line, since the speed of a large copy depends on how its
+    /// two ends happen to be aligned.
     void add_and_drain() {
+        const std::string source(job_.size + 64, 'x');
+        std::size_t shift = 0;
         time(1, job_.size, [&] {
-            one_.add(bytes_);
+            shift = (shift + 16) % 64;
+            one_.add({&source[shift], job_.size});
             const std::size_t size = one_.size();
             one_.drain(size);
             return size;
