@@ -129,14 +129,9 @@ void Buffer::commit_in_place(std::size_t count) {
     }
     if (count == 0) {
         drop_reservation();
-    } else if (reserved_ != nullptr) {
-        reserved_->size = count;
-        push_back(std::exchange(reserved_, nullptr));
     } else {
-        tail_->size += count;
-        size_ += count;
+        detail::Chain::commit_in_place(*this, count);
     }
-    tell(count, 0);
 }
 
 // Otherwise a peer that sends single bytes would tie up a large block for each.

@@ -180,25 +180,6 @@ std::string Buffer::to_string() const {
     return bytes;
 }
 
-std::optional<Buffer::FileRange> Buffer::front_file() const noexcept {
-    if (head_ == nullptr || !head_->in_file()) {
-        return std::nullopt;
-    }
-    return FileRange{head_->fd, head_->offset, head_->size};
-}
-
-std::size_t Buffer::peek_memory(std::span<std::string_view> pieces,
-                                std::size_t count) const noexcept {
-    std::size_t filled = 0;
-    for (const Segment* segment = head_;
-         segment != nullptr && !segment->in_file() && count > 0 && filled < pieces.size();
-         segment = segment->next) {
-        pieces[filled] = {segment->data, std::min(segment->size, count)};
-        count -= pieces[filled++].size();
-    }
-    return filled;
-}
-
 std::size_t Buffer::find(std::string_view needle, std::size_t from, std::size_t to) const {
     to = std::min(to, size_);
     if (needle.empty()) {

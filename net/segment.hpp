@@ -84,7 +84,8 @@ struct Segment {
     std::atomic<unsigned> owners{1};
 };
 
-/// The inside of a Buffer, for evbuffer, which shows its programs the segments.
+/// The inside of a Buffer, for system calls, and for evbuffer, which shows its programs the
+/// segments.
 struct Chain {
     static Segment* head(const Buffer& buffer) noexcept { return buffer.head_; }
 
@@ -105,6 +106,20 @@ struct Chain {
         copy_to_front(buffer, bytes);
         if (buffer.observer_ != nullptr) {
             buffer.tell(bytes.size(), 0);
+        }
+    }
+
+    /// Buffer::commit_in_place() likewise, for a count from 1 to the size of the room.
+    static void commit_in_place(Buffer& buffer, std::size_t count) noexcept {
+        if (buffer.reserved_ != nullptr) {
+            buffer.reserved_->size = count;
+            buffer.push_back(std::exchange(buffer.reserved_, nullptr));
+        } else {
+            buffer.tail_->size += count;
+            buffer.size_ += count;
+        }
+        if (buffer.observer_ != nullptr) {
+            buffer.tell(count, 0);
         }
     }
 

@@ -24,7 +24,10 @@
 namespace evloom::net {
 namespace {
 
-constexpr std::size_t max_pieces = 64;
+using detail::Chain;
+using detail::Segment;
+
+constexpr std::size_t max_pieces = 128;
 /// macOS refuses a total above INT_MAX.
 constexpr std::size_t max_write = std::size_t{1} << 30;
 
@@ -129,23 +132,15 @@ ssize_t send_file([[maybe_unused]] int socket, [[maybe_unused]] Buffer::FileRang
 #endif
 }
 
-Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) {
-    // The usual case is spared the setting up of the arrays.
-    if (std::string_view first;
-        from.peek_memory({&first, 1}, limit) == 1 && first.size() == limit) {
-        const iovec only{const_cast<char*>(first.data()), limit};
-        const ssize_t result =
-            is_socket ? uninterrupted([&] { return ::send(fd, first.data(), limit, MSG_NOSIGNAL); })
-                      : write_vectors(fd, &only, 1, limit);
-        return finish_write(from, result, limit);
-    }
-    std::array<std::string_view, max_pieces> pieces;
+// Up to the first segment that is still in its file.
+[[gnu::noinline]] Outcome write_pieces(int fd, bool is_socket, Buffer& from, std::size_t limit) {
     std::array<iovec, max_pieces> vectors;
-    const std::size_t count = from.peek_memory(pieces, limit);
+    std::size_t count = 0;
     std::size_t offered = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-        vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
-        offered += pieces[i].size();
+    for (const Segment* segment = Chain::head(from);
+         offered < limit && count < max_pieces && !segment->in_file(); segment = segment->next) {
+        vectors[count] = {segment->data, std::min(segment->size, limit - offered)};
+        offered += vectors[count++].iov_len;
     }
     msghdr message{};
     message.msg_iov = vectors.data();
@@ -154,6 +149,19 @@ Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) {
         is_socket ? uninterrupted([&] { return ::sendmsg(fd, &message, MSG_NOSIGNAL); })
                   : write_vectors(fd, vectors.data(), static_cast<int>(count), offered);
     return finish_write(from, result, offered);
+}
+
+// The buffer holds `limit` bytes, and the first of them are in memory.
+Outcome write_memory(int fd, bool is_socket, Buffer& from, std::size_t limit) {
+    const Segment& first = *Chain::head(from);
+    if (first.size < limit) {
+        return write_pieces(fd, is_socket, from, limit);
+    }
+    const iovec only{first.data, limit};
+    const ssize_t result =
+        is_socket ? uninterrupted([&] { return ::send(fd, first.data, limit, MSG_NOSIGNAL); })
+                  : write_vectors(fd, &only, 1, limit);
+    return finish_write(from, result, limit);
 }
 
 [[gnu::noinline]] Outcome write_file(int fd, bool is_socket, Buffer& from, Buffer::FileRange file) {
@@ -189,7 +197,7 @@ void silence_sigpipe([[maybe_unused]] int fd) noexcept {
     if (limit == 0) {
         return {};
     }
-    const std::size_t wanted = std::min(limit, detail::Segment::large);
+    const std::size_t wanted = std::min(limit, Segment::large);
     char* room = into.reserve(wanted).data();
     // recv() skips the checks that the file layer makes.
     const ssize_t result = uninterrupted(
@@ -204,9 +212,9 @@ void silence_sigpipe([[maybe_unused]] int fd) noexcept {
     if (limit == 0) {
         return {};
     }
-    if (std::optional<Buffer::FileRange> file = from.front_file()) {
-        file->length = std::min(file->length, limit);
-        return write_file(fd, is_socket, from, *file);
+    if (const Segment& first = *Chain::head(from); first.in_file()) {
+        return write_file(fd, is_socket, from,
+                          {first.fd, first.offset, std::min(first.size, limit)});
     }
     return write_memory(fd, is_socket, from, limit);
 }

@@ -20,18 +20,20 @@ namespace {
 /// No object is larger, so such a length is a negative number in disguise.
 constexpr auto longest_piece = static_cast<std::size_t>(EV_SSIZE_MAX) / 2;
 
-/// Room in one piece; empty if there is no memory. Programs keep pointers to what they have
-/// written, so it is never moved to a smaller block. Blocks are chosen to fill up instead: they
-/// grow with the buffer, and one that was left half empty is followed by one with room to spare.
-std::span<char> make_room(evloom::net::Buffer& bytes, std::size_t count) {
-    const std::span<char> room = Chain::room(bytes);
-    if (room.size() >= count && !room.empty()) {
-        return room;
-    }
-    const bool wasteful = room.size() > count / 2 && !bytes.empty();
+/// Programs keep pointers to what they have written, so it is never moved to a smaller block.
+/// Blocks are chosen to fill up instead: they grow with the buffer, and one that was left half
+/// empty is followed by one with room to spare.
+[[gnu::noinline]] std::span<char> new_room(evloom::net::Buffer& bytes, std::size_t count) {
+    const bool wasteful = Chain::room(bytes).size() > count / 2 && !bytes.empty();
     const std::size_t wanted =
         std::max(wasteful ? 2 * count : count, std::min(bytes.size_in_memory(), Segment::large));
     return or_else(std::span<char>{}, [&] { return bytes.reserve(wanted); });
+}
+
+/// Room in one piece; empty if there is no memory.
+std::span<char> make_room(evloom::net::Buffer& bytes, std::size_t count) {
+    const std::span<char> room = Chain::room(bytes);
+    return room.size() >= count && !room.empty() ? room : new_room(bytes, count);
 }
 
 /// Returns what vsnprintf does, and adds the text if it fits. Its NUL stays behind it, where
@@ -46,7 +48,7 @@ std::span<char> make_room(evloom::net::Buffer& bytes, std::size_t count) {
     const int length = std::vsnprintf(room.data(), room.size(), format, copy);
     va_end(copy);
     if (length > 0 && static_cast<std::size_t>(length) < room.size()) {
-        bytes.commit_in_place(static_cast<std::size_t>(length));
+        Chain::commit_in_place(bytes, static_cast<std::size_t>(length));
     }
     return length;
 }
@@ -163,7 +165,7 @@ int evbuffer_commit_space(evbuffer* buf, evbuffer_iovec* vec, int n_vecs) {
         return -1;
     }
     if (is_used(vec[0])) {
-        buf->bytes.commit_in_place(vec[0].iov_len);
+        Chain::commit_in_place(buf->bytes, vec[0].iov_len);
     }
     return 0;
 }

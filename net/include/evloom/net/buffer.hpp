@@ -129,12 +129,6 @@ public:
     std::size_t copy(std::span<char> to, std::size_t offset = 0) const;
     std::string to_string() const;
 
-    /// The first segment, if it is still in its file.
-    std::optional<FileRange> front_file() const noexcept;
-    /// Like peek() from the start, but stops at the first file segment. For writev.
-    std::size_t peek_memory(std::span<std::string_view> pieces,
-                            std::size_t count = npos) const noexcept;
-
     /// The offset of the first `needle` that lies within [from, to), or npos.
     std::size_t find(std::string_view needle, std::size_t from = 0, std::size_t to = npos) const;
     /// find() for data that trickles in: starts at `progress`, and advances it past what need not
