@@ -25,6 +25,13 @@ inline int receive_batch(int fd, Message* messages, unsigned count) noexcept {
 }
 
 inline int send_batch(int fd, Message* messages, unsigned count) noexcept {
+    // The kernel takes longer to read a message's header than to get the same as arguments.
+    if (const msghdr& only = messages->msg_hdr; count == 1) {
+        const ssize_t sent =
+            ::sendto(fd, only.msg_iov->iov_base, only.msg_iov->iov_len, MSG_NOSIGNAL,
+                     static_cast<const sockaddr*>(only.msg_name), only.msg_namelen);
+        return sent < 0 ? -1 : 1;
+    }
     return static_cast<int>(::sendmmsg(fd, messages, count, MSG_NOSIGNAL));
 }
 

@@ -106,7 +106,7 @@ Descriptor open_socket(const Address& address, int type) noexcept {
 }
 
 Descriptor accept_socket(int listener, Address& peer) {
-    sockaddr_storage storage{};
+    sockaddr_storage storage;
     auto* address = reinterpret_cast<sockaddr*>(&storage);
     socklen_t size = sizeof storage;
     Descriptor socket = accept_socket(listener, address, size, {});
