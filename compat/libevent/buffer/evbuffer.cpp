@@ -16,11 +16,11 @@ struct evbuffer_cb_entry : evloom::libevent::Hooked {
         : callback{current}, obsolete_callback{old}, argument{given} {}
 
     evbuffer_cb_entry* next = nullptr;
-    evbuffer_cb_entry* next_retired = nullptr;
     evbuffer_cb_func callback;
     evbuffer_cb obsolete_callback;
     void* argument;
     bool enabled = true;
+    bool removed = false;
 };
 
 struct evbuffer::Deferral : evloom::libevent::Hooked {
@@ -40,9 +40,8 @@ public:
     Round(const Round&) = delete;
     Round& operator=(const Round&) = delete;
     ~Round() {
-        --buffer_.rounds_;
-        while (buffer_.rounds_ == 0 && buffer_.retired_ != nullptr) {
-            delete std::exchange(buffer_.retired_, buffer_.retired_->next_retired);
+        if (--buffer_.rounds_ == 0 && std::exchange(buffer_.has_removed_, false)) {
+            buffer_.delete_removed();
         }
     }
 
@@ -89,19 +88,24 @@ bool evbuffer::remove_cb(Predicate matches, bool all) noexcept {
     const std::scoped_lock locked{lock};
     const Round round{*this};
     bool found = false;
-    for (evbuffer_cb_entry** link = &callbacks_; *link != nullptr && (all || !found);) {
-        evbuffer_cb_entry* entry = *link;
-        if (!matches(*entry)) {
-            link = &entry->next;
-            continue;
+    for (auto* entry = callbacks_; entry != nullptr && (all || !found); entry = entry->next) {
+        if (!entry->removed && matches(*entry)) {
+            entry->enabled = false;
+            entry->removed = has_removed_ = found = true;
         }
-        *link = entry->next;
-        entry->enabled = false;
-        entry->next_retired = std::exchange(retired_, entry);
-        found = true;
+    }
+    return found;
+}
+
+void evbuffer::delete_removed() noexcept {
+    for (evbuffer_cb_entry** link = &callbacks_; *link != nullptr;) {
+        if ((*link)->removed) {
+            delete std::exchange(*link, (*link)->next);
+        } else {
+            link = &(*link)->next;
+        }
     }
     observe_if_needed();
-    return found;
 }
 
 void evbuffer::defer_callbacks(event_base* base) {

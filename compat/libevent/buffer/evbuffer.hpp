@@ -166,8 +166,11 @@ private:
     void call_back_deferred();
     bool tells_program() const noexcept { return callbacks_ != nullptr || deferral_ != nullptr; }
     void observe_if_needed() noexcept;
+    void delete_removed() noexcept;
 
     Owner::Interest interest_ = Owner::Interest::none;
+    /// Some of the callbacks are to be deleted when the rounds end.
+    bool has_removed_ = false;
     unsigned batches_ = 0;
     unsigned references_ = 1;
     unsigned rounds_ = 0;
@@ -176,6 +179,5 @@ private:
     std::size_t removed_ = 0;
     Owner* owner_ = nullptr;
     evbuffer_cb_entry* callbacks_ = nullptr;
-    evbuffer_cb_entry* retired_ = nullptr;
     Deferral* deferral_ = nullptr;
 };

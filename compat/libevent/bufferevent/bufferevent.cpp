@@ -346,7 +346,7 @@ void Bufferevent::trigger_event(short what, int options) {
     }
     if (((options | options_) & BEV_OPT_DEFER_CALLBACKS) != 0) {
         due_events_ = static_cast<short>(due_events_ | what);
-        due_errno_ = errno;
+        due_errno_ = static_cast<short>(errno);
         defer_calls();
     } else {
         errorcb(this, what, cbarg);

@@ -257,12 +257,12 @@ private:
     std::unique_ptr<PendingLookup> lookup_;
     int lookup_error_ = 0;
     unsigned references_ = 1;
-    int due_errno_ = 0;
     /// For each direction, the end of the number of the iteration in which it was last ready.
     std::array<std::uint16_t, 2> ready_in_{UINT16_MAX, UINT16_MAX};
     // The callbacks that have been deferred.
     short due_events_ = 0;
     short due_directions_ = 0;
+    short due_errno_ = 0;
     /// The directions for which ready_soon() is pending.
     short soon_ = 0;
     /// Those that were given up just as another thread brought their result.
