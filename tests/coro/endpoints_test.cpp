@@ -28,7 +28,7 @@ TEST_P(Accepting, MeetsConnecting) {
     Connection client = *await(net::connect(acceptor.local_address()));
     Connection server = *finish(accepted);
     EXPECT_EQ(client.stream().state(), net::Stream::State::open);
-    EXPECT_EQ(server.stream().peer_address(), client.stream().local_address());
+    EXPECT_EQ(server.peer_address(), client.local_address());
     EXPECT_EQ(server.stream().options().write_high, 123U);
     EXPECT_TRUE(await(client.write("hello\n")));
     EXPECT_EQ(*await(server.read_line()), "hello");

@@ -379,7 +379,9 @@ TEST_P(Sockets, TheRestOfABatchSurvivesAThrowAndAPause) {
     auto server = std::make_unique<UdpSocket>(loop(), any_port(), UdpOptions{.max_datagram = 4});
     {
         UdpSocket client{loop(), any_port()};
+        EXPECT_EQ(client.peer_address(), Address{});
         client.connect(server->local_address());
+        EXPECT_EQ(client.peer_address(), server->local_address());
         for (const char* text : {"one", "two", "three", "four"}) {
             client.send(text);
         }

@@ -107,7 +107,11 @@ public:
     /// Closes at once, and drops the output.
     void abort();
 
-    /// For addresses, options, the transport, and writing without a wait. Leave its handlers alone,
+    /// Of Family::none unless it is over a connected socket.
+    Address local_address() const { return stream().local_address(); }
+    Address peer_address() const { return stream().peer_address(); }
+
+    /// For options, the transport, and writing without a wait. Leave its handlers alone,
     /// and do not abort it or take its transport while a task waits.
     Stream& stream() const;
 

@@ -73,6 +73,8 @@ public:
     std::size_t queued() const noexcept;
 
     Address local_address() const noexcept { return Address::of_socket(fd()); }
+    /// Of Family::none before connect().
+    Address peer_address() const noexcept { return Address::of_peer(fd()); }
     int fd() const noexcept;
 
 private:
