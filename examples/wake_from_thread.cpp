@@ -1,5 +1,5 @@
 // A thread hands results to the loop. Sends may be merged, so the results travel in a queue, and
-// the Async watcher only says "look at the queue".
+// the Async watcher only says "look at the queue". A Poster is such a queue, of functions.
 
 #include <evloom/evloom.hpp>
 
