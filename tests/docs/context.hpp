@@ -38,9 +38,6 @@ namespace page_embedding {
 extern struct Host {
     void watch_readable(int fd, std::function<void()> callback);
 } host;
-std::string query();
-std::string read_file(const std::string& path);
-void show(const std::string& text);
 } // namespace page_embedding
 
 namespace page_http {
