@@ -166,6 +166,13 @@ std::size_t Buffer::peek(std::span<std::string_view> pieces, std::size_t offset,
 }
 
 std::size_t Buffer::copy(std::span<char> to, std::size_t offset) const {
+    if (head_ != nullptr && offset == 0 && to.size() <= head_->size && !head_->in_file()) {
+        return std::string_view{head_->data, head_->size}.copy(to.data(), to.size());
+    }
+    return copy_pieces(to, offset);
+}
+
+[[gnu::noinline]] std::size_t Buffer::copy_pieces(std::span<char> to, std::size_t offset) const {
     std::size_t count = 0;
     visit(offset, offset + std::min(to.size(), npos - offset), [&](std::string_view bytes, auto) {
         count += bytes.copy(to.data() + count, bytes.size());

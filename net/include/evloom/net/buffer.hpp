@@ -161,6 +161,7 @@ private:
     Place locate(std::size_t offset) const noexcept;
     std::size_t peek_part(std::span<std::string_view> pieces, std::size_t offset,
                           std::size_t count) const;
+    std::size_t copy_pieces(std::span<char> to, std::size_t offset) const;
     void divide(Segment& segment, std::size_t count) const;
     std::string_view bytes_of(Segment& segment) const;
     template <typename Visitor>
