@@ -96,7 +96,7 @@ Address ask(Query query, int fd) noexcept {
 
 } // namespace
 
-Address::Address(std::string_view host, std::uint16_t port) {
+Address::Address(std::string_view host, Port port) {
     const std::optional<Address> address = numeric(host, port);
     if (!address) {
         refuse(host, "is not a numeric IPv4 or IPv6 address");
@@ -150,7 +150,7 @@ Address Address::parse(std::string_view text) {
     return {host, port};
 }
 
-std::optional<Address> Address::numeric(std::string_view host, std::uint16_t port) {
+std::optional<Address> Address::numeric(std::string_view host, Port port) {
     host = trimmed(host);
     if (host.size() > INET6_ADDRSTRLEN + IF_NAMESIZE + 2 ||
         host.find('\0') != std::string_view::npos) {
@@ -233,11 +233,11 @@ std::uint16_t Address::port() const noexcept {
     return family() == Family::ipv6 ? ntohs(as<sockaddr_in6>(*this).sin6_port) : std::uint16_t{};
 }
 
-Address Address::with_port(std::uint16_t port) const noexcept {
+Address Address::with_port(Port port) const noexcept {
     static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
     Address result = *this;
     if (family() == Family::ipv4 || family() == Family::ipv6) {
-        const std::uint16_t field = htons(port);
+        const std::uint16_t field = htons(port.value());
         std::memcpy(reinterpret_cast<char*>(&result.storage_) + offsetof(sockaddr_in, sin_port),
                     &field, sizeof field);
     }

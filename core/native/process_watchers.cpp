@@ -30,6 +30,17 @@ void Signal::stop() noexcept {
 }
 
 void Child::start(pid_t pid, Report report) {
+    if (pid <= 0) {
+        throw std::invalid_argument{"evloom: no child has the pid " + std::to_string(pid)};
+    }
+    watch(pid, report);
+}
+
+void Child::start_any(Report report) {
+    watch(core::ChildTable::any, report);
+}
+
+void Child::watch(pid_t pid, Report report) {
     stop();
     Access::engine(*this).children().start(Access::head(*this), pid, report == Report::all_changes,
                                            report_);

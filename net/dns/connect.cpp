@@ -5,7 +5,7 @@ namespace {
 
 class NameConnector final : public Connector {
 public:
-    NameConnector(Loop& loop, Resolver& resolver, std::string_view host, std::uint16_t port,
+    NameConnector(Loop& loop, Resolver& resolver, std::string_view host, Port port,
                   const ConnectOptions& options)
         : Connector{loop, options},
           query_{resolver.addresses(
@@ -30,8 +30,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Transport> connect(Loop& loop, Resolver& resolver, std::string_view host,
-                                   std::uint16_t port, const ConnectOptions& options) {
+std::unique_ptr<Transport> connect(Loop& loop, Resolver& resolver, std::string_view host, Port port,
+                                   const ConnectOptions& options) {
     return std::make_unique<NameConnector>(loop, resolver, host, port, options);
 }
 

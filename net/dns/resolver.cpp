@@ -96,7 +96,7 @@ void ask(Lookup& lookup, std::optional<dns::Name> name, bool search,
     }
 }
 
-std::vector<Address> with_port(std::span<const Address> addresses, std::uint16_t port) {
+std::vector<Address> with_port(std::span<const Address> addresses, Port port) {
     std::vector<Address> result;
     result.reserve(addresses.size());
     for (const Address& address : addresses) {
@@ -145,8 +145,8 @@ Resolver::~Resolver() {
     }
 }
 
-Query Resolver::addresses(std::string_view host, std::uint16_t port,
-                          Handler<Answer<Address>> handler, const QueryOptions& options) {
+Query Resolver::addresses(std::string_view host, Port port, Handler<Answer<Address>> handler,
+                          const QueryOptions& options) {
     if (options.family == Family::local) {
         throw std::invalid_argument{"evloom: only IPv4 and IPv6 addresses can be looked up"};
     }

@@ -163,6 +163,12 @@ Descriptor open_regular(const std::string& path) {
     return {};
 }
 
+void refuse_file(const Exchange& exchange, bool forbidden) {
+    exchange.reply_headers() = {{"Content-Type", "text/plain; charset=utf-8"}};
+    forbidden ? exchange.reply(403, "403 Forbidden\nThe file may not be read.\n")
+              : exchange.reply(404, "404 Not Found\nThere is no such file.\n");
+}
+
 } // namespace
 
 void Exchange::reply_file(const std::string& path) const {
@@ -177,9 +183,21 @@ void Exchange::reply_file(const std::string& path) const {
     if (!forbidden && std::ranges::count(missing, error) == 0) {
         throw std::system_error{system_error(error), "evloom: cannot open " + path};
     }
-    reply_headers() = {{"Content-Type", "text/plain; charset=utf-8"}};
-    forbidden ? reply(403, "403 Forbidden\nThe file may not be read.\n")
-              : reply(404, "404 Not Found\nThere is no such file.\n");
+    refuse_file(*this, forbidden);
+}
+
+void Exchange::reply_file(const std::string& folder, std::string_view name) const {
+    if (folder.empty()) {
+        throw std::invalid_argument{"evloom: the folder to serve is empty"};
+    }
+    for (std::string_view rest = name; !rest.empty();) {
+        if (const std::string_view part = wire::take_until(rest, '/');
+            part.starts_with('.') && part != ".well-known") {
+            refuse_file(*this, false);
+            return;
+        }
+    }
+    reply_file(folder + '/' + std::string{name});
 }
 
 void Exchange::reply_file(int status, Descriptor file, std::uint64_t offset,

@@ -9,10 +9,7 @@ Call& Call::operator=(Call&& other) noexcept {
 }
 
 Call::~Call() {
-    if (active()) {
-        const std::shared_ptr<calling::Exchange> exchange = std::move(exchange_);
-        exchange->abandon();
-    }
+    cancel();
 }
 
 bool Call::active() const noexcept {
@@ -21,7 +18,8 @@ bool Call::active() const noexcept {
 
 void Call::cancel() noexcept {
     if (active()) {
-        exchange_->cancel();
+        const std::shared_ptr<calling::Exchange> exchange = std::move(exchange_);
+        exchange->abandon();
     }
 }
 

@@ -193,7 +193,8 @@ TEST_P(ChildTest, AnyReportsEachOfSeveralThatEndTogether) {
     Child child{loop, [&] { codes[child.pid()] = WEXITSTATUS(child.status()); }};
     const Process a{[] { return 1; }, 60s};
     const Process b{[] { return 2; }, 60s};
-    child.start(Child::any);
+    EXPECT_THROW(child.start(0), std::invalid_argument);
+    child.start_any();
     const Process c{[] { return 3; }, 60s};
     EXPECT_TRUE(run_until(loop, [&] { return codes.size() == 3; }));
     EXPECT_EQ(codes, (std::map<pid_t, int>{{a.pid(), 1}, {b.pid(), 2}, {c.pid(), 3}}));
@@ -207,7 +208,7 @@ TEST_P(ChildTest, AnyAlsoReportsOneThatHasAWatcherOfItsOwn) {
         std::vector<pid_t> seen;
         Child any{loop, [&] { seen.push_back(any.pid()); }};
         Recorded<Child> own{loop};
-        any.start(Child::any);
+        any.start_any();
         own->start(watched.pid());
         loop.run_nowait();
         for (const Process* process : {&watched, &other}) {
@@ -240,7 +241,7 @@ TEST_P(ChildTest, RefusesAProcessThatIsNoChild) {
     with_and_without(&Facilities::pidfd, [](Loop& loop) {
         Recorded<Child> child{loop};
         EXPECT_THROW(child->start(getpid()), std::system_error);
-        EXPECT_THROW(child->start(-1), std::system_error);
+        EXPECT_THROW(child->start(-1), std::invalid_argument);
         EXPECT_FALSE(loop.run());
     });
 }

@@ -349,6 +349,18 @@ TEST(Address, ReadsWhatItPrints) {
     EXPECT_FALSE(Address::numeric({"127.0.0.1\0x", 11}, 80));
 }
 
+TEST(Address, RefusesAPortThatWouldWrapAround) {
+    EXPECT_THROW(Address("::1", 65536), std::invalid_argument);
+    EXPECT_THROW(Address("::1", 80).with_port(-1), std::invalid_argument);
+    EXPECT_EQ(Address("::1", 65535L).port(), 65535);
+}
+
+TEST(Handler, IsEmptyIfMadeFromSomethingEmpty) {
+    EXPECT_FALSE(Handler<>{std::function<void()>{}});
+    EXPECT_FALSE(Handler<>{static_cast<void (*)()>(nullptr)});
+    EXPECT_TRUE(Handler<>{[] {}});
+}
+
 TEST(Address, NamesWhatIsWrongWithText) {
     const std::pair<std::string, const char*> cases[] = {
         {"", "no port"},

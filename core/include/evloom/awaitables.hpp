@@ -76,7 +76,7 @@ public:
                                task.resume();
                            }};
     }
-    WorkValue<Work> await_resume() { return outcome_->value(); }
+    WorkValue<Work> await_resume() { return std::move(*outcome_).value(); }
 
 private:
     using Outcome = WorkResult<WorkValue<Work>>;

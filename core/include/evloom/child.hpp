@@ -10,7 +10,7 @@ namespace evloom {
 /// already exited, and reaps no child that is not watched.
 ///
 /// The watcher stops when its child has ended. If something else reaps the child first, it gets
-/// Events::error. SIGCHLD is handled as by a Signal watcher only for Child::any, for
+/// Events::error. SIGCHLD is handled as by a Signal watcher only for start_any(), for
 /// Report::all_changes, and on systems without pidfd.
 class EVLOOM_API Child final : public Watcher {
 public:
@@ -20,15 +20,15 @@ public:
         all_changes,
     };
 
-    /// In place of a pid: reap every child of the process, and stay active.
-    static constexpr pid_t any = 0;
-
     template <Callback F>
     Child(Loop& loop, F&& callback) : Watcher{loop, std::forward<F>(callback)} {}
     ~Child() { stop(); }
 
-    /// Throws std::system_error if `pid` is not a child that can still be reaped.
+    /// Throws std::invalid_argument unless `pid` is positive, and std::system_error if it is not a
+    /// child that can still be reaped.
     void start(pid_t pid, Report report = Report::exit);
+    /// Reaps every child of the process, and stays active.
+    void start_any(Report report = Report::exit);
     void stop() noexcept;
 
     /// The child that the last event was about.
@@ -37,7 +37,9 @@ public:
     int status() const noexcept { return report_.status; }
 
 private:
-    pid_t watched_ = any;
+    void watch(pid_t pid, Report report);
+
+    pid_t watched_ = 0;
     core::ChildReport report_;
 };
 

@@ -55,18 +55,21 @@ using WorkValue = decltype(core::call_work(std::declval<std::decay_t<F>&>(), {})
 /// What offloaded work returned or threw.
 template <typename T>
 class WorkResult {
+    using Moved = std::add_rvalue_reference_t<T>;
+
 public:
     /// The work returned.
     explicit operator bool() const noexcept { return !error_; }
-    /// Moves the value out, or throws the exception.
-    T value() {
+    /// The value, as for a Result; or else it throws the exception.
+    std::add_lvalue_reference_t<T> value() & {
         if (error_) {
             std::rethrow_exception(error_);
         }
         if constexpr (!std::is_void_v<T>) {
-            return std::move(*value_);
+            return *value_;
         }
     }
+    T value() && { return static_cast<Moved>(value()); }
 
     /// Null if there is a value.
     const std::exception_ptr& error() const noexcept { return error_; }

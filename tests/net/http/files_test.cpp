@@ -25,7 +25,7 @@ protected:
     HttpFiles() {
         server->route("*", "/files/{name...}", [this](const Exchange& exchange) {
             exchange.reply_headers() = own;
-            exchange.reply_file(folder / std::string{exchange.parameter("name")});
+            exchange.reply_file(folder / "", exchange.parameter("name"));
         });
         set_time(784'111'777, 0);
     }
@@ -111,6 +111,15 @@ TEST_F(HttpFiles, KeepsTheHandlersFieldsAndItsPartOfTheFile) {
     Peer& peer = client(ask("GET /hold", "Range: bytes=1-\r\n"));
     held.reply_file(200, Descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)}, 2, 3);
     EXPECT_EQ(gist_of(heard(peer)), "206 bytes 1-2/3|34");
+}
+
+TEST_F(HttpFiles, HidesNamesThatStartWithADot) {
+    ASSERT_EQ(::mkdir((folder / ".well-known").c_str(), 0700), 0);
+    for (const auto& [name, status] :
+         {std::pair{".env", "404"}, {".well-known/a", "200"}, {".well-known/.a", "404"}}) {
+        folder.write(name, "text");
+        EXPECT_TRUE(answer(ask(std::string{"GET /files/"} + name)).starts_with(status)) << name;
+    }
 }
 
 TEST_F(HttpFiles, ServesOnlyRegularFiles) {

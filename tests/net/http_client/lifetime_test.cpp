@@ -21,7 +21,7 @@ TEST_F(HttpClient, QueuesCallsBeyondItsConnectionsInOrder) {
     peer(1)->write("HTTP/1.1 204 None\r\nConnection: close\r\n\r\n");
     answer(2);
     EXPECT_EQ(await(*calls[4]).text(), "200 ok");
-    EXPECT_EQ(calls[1]->error, std::errc::operation_canceled);
+    EXPECT_EQ(calls[1]->finals, 0);
     EXPECT_EQ(calls[2]->finals, 0);
 }
 
@@ -59,34 +59,32 @@ TEST_F(HttpClient, KeepsTheLoopAliveOnlyForCalls) {
     EXPECT_FALSE(loop->run_nowait());
 }
 
-TEST_F(HttpClient, CallsTheFinalHandlerOnceWheneverItIsCancelled) {
-    const std::function<void(Asked&)> ways[] = {
-        [](Asked& asked) { asked.call.cancel(); },
-        [this](Asked&) { use({}); },
-    };
-    for (const auto& cancel : ways) {
+TEST_F(HttpClient, EndsACallSilentlyIfCancelledAndOnceIfTheClientGoes) {
+    for (const bool client_goes : {false, true}) {
         for (const std::string_view moment : {"start", "sent", "head", "data"}) {
             Asked& asked = ask();
-            bool cancelled = false;
+            bool ended = false;
             const auto reach = [&](std::string_view now) {
-                EXPECT_FALSE(cancelled) << now;
+                EXPECT_FALSE(ended) << now;
                 if (now == moment) {
-                    cancelled = true;
-                    cancel(asked);
-                    EXPECT_TRUE(asked.call.active());
+                    ended = true;
+                    client_goes ? use({}) : asked.call.cancel();
+                    EXPECT_EQ(asked.call.active(), client_goes);
                 }
             };
             asked.call.on_head([&](const ReplyHead&) { reach("head"); });
             asked.call.on_data([&](Buffer&) { reach("data"); });
             const std::size_t number = peers.size();
             reach("start");
-            if (!cancelled) {
+            if (!ended) {
                 answer(number);
                 reach("sent");
             }
-            EXPECT_EQ(await(asked).error, std::errc::operation_canceled) << moment;
+            until([&] { return !asked.call.active(); });
             asked.call.cancel();
             spin();
+            EXPECT_EQ(asked.finals, client_goes ? 1 : 0) << moment;
+            EXPECT_EQ(asked.error == std::errc::operation_canceled, client_goes) << moment;
         }
     }
 }

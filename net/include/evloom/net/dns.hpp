@@ -137,7 +137,7 @@ public:
 
     /// The addresses of `host`, each with `port`: IPv4 ones first, and otherwise in the order
     /// received. It succeeds if either family does.
-    [[nodiscard]] Query addresses(std::string_view host, std::uint16_t port,
+    [[nodiscard]] Query addresses(std::string_view host, Port port,
                                   Handler<Answer<Address>> handler,
                                   const QueryOptions& options = {});
     /// The host names of an IP address.
@@ -166,8 +166,7 @@ private:
 /// A Connector for all the addresses of `host`, which starts on those of the family that is known
 /// first. A failure of the look-up is reported by the Stream. It may outlive the resolver.
 EVLOOM_API std::unique_ptr<Transport> connect(Loop& loop, Resolver& resolver, std::string_view host,
-                                              std::uint16_t port,
-                                              const ConnectOptions& options = {});
+                                              Port port, const ConnectOptions& options = {});
 
 } // namespace evloom::net
 

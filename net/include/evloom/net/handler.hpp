@@ -17,9 +17,18 @@ public:
     Handler() noexcept = default;
     Handler(std::nullptr_t) noexcept {}
 
+    /// A null pointer or an empty std::function makes an empty one.
     template <typename F>
         requires(!std::same_as<F, Handler> && std::invocable<F&, Args...>)
-    Handler(F callable) : box_{new BoxOf<F>{std::move(callable)}} {}
+    Handler(F callable) {
+        // Not for a lambda, whose test would go through a function pointer.
+        if constexpr (std::is_pointer_v<F> || requires { callable.operator bool(); }) {
+            if (!callable) {
+                return;
+            }
+        }
+        box_ = new BoxOf<F>{std::move(callable)};
+    }
 
     Handler(const Handler& other) noexcept : box_{other.box_} {
         if (box_ != nullptr) {

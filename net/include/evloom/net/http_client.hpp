@@ -102,13 +102,12 @@ public:
     Call() noexcept = default;
     Call(Call&&) noexcept = default;
     Call& operator=(Call&& other) noexcept;
-    /// Ends the call, and drops its handlers without calling any.
+    /// Cancels.
     ~Call();
 
     /// The final handler has yet to be called.
     bool active() const noexcept;
-    /// Ends the call. If it is active, its final handler gets std::errc::operation_canceled, or an
-    /// error that came earlier, and no other handler is called any more.
+    /// Ends the call, and drops its handlers without calling any.
     void cancel() noexcept;
     /// Lets the call run on without this handle, which becomes empty.
     void detach() noexcept { exchange_.reset(); }
@@ -146,8 +145,9 @@ private:
 
 /// Sends requests, and keeps connections for further ones. It belongs to its loop's thread.
 ///
-/// Unless its Call or the loop is destroyed first, each final handler is called exactly once: with
-/// the complete reply, whatever its status, or with an error. Redirects are not followed.
+/// Unless its Call is cancelled or the loop is destroyed first, each final handler is called
+/// exactly once: with the complete reply, whatever its status, or with an error. Redirects are not
+/// followed.
 ///
 /// An idle client does not keep the loop alive. A forked child makes connections of its own. A
 /// client may outlive its loop; a request then throws std::logic_error.
@@ -160,7 +160,7 @@ public:
     /// The moved-from object can only be assigned or destroyed.
     Client(Client&& other) noexcept = default;
     Client& operator=(Client&& other) noexcept;
-    /// Closes its connections, and cancels its calls.
+    /// Closes its connections. Calls in progress end with std::errc::operation_canceled.
     ~Client();
 
     [[nodiscard]] Call send(ClientRequest request, Handler<Result<ClientReply>> done);

@@ -106,6 +106,9 @@ public:
     /// with 200. If it is missing or no regular file, the reply is 404 in place of that and its
     /// fields; if it may not be read, 403. Any other failure throws std::system_error.
     void reply_file(const std::string& path) const;
+    /// The same for a name from the client. It gets 404 if a part of the name starts with a dot, as
+    /// ".." and ".git" do, unless that is ".well-known".
+    void reply_file(const std::string& folder, std::string_view name) const;
     /// With part of a regular file, by default all of it. Throws like Buffer::append_file().
     ///
     /// With status 200 to GET or HEAD, it adds ETag, Last-Modified and Accept-Ranges unless they

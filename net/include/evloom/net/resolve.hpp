@@ -44,7 +44,7 @@ Resolving<Record, Ask> resolving(Ask ask) {
 
 // Each of these four awaits the Resolver's function, and gives a Result with at least one record.
 
-inline auto resolve(Resolver& resolver, std::string_view host, std::uint16_t port,
+inline auto resolve(Resolver& resolver, std::string_view host, Port port,
                     const QueryOptions& options = {}) {
     return detail::resolving<Address>([=, &resolver, name = std::string{host}](auto handler) {
         return resolver.addresses(name, port, std::move(handler), options);
@@ -73,7 +73,7 @@ inline auto resolve_txt(Resolver& resolver, std::string_view name,
 }
 
 /// Gives a connection to the first of the host's addresses to answer.
-inline Task<Result<Connection>> connect(Resolver& resolver, std::string host, std::uint16_t port,
+inline Task<Result<Connection>> connect(Resolver& resolver, std::string host, Port port,
                                         StreamOptions options = {}) {
     Loop& loop = co_await current_loop();
     co_return co_await connect(connect(loop, resolver, host, port), options);
