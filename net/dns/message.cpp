@@ -14,18 +14,32 @@ namespace evloom::net::dns {
 namespace {
 
 constexpr std::size_t header_length = 12;
+constexpr int response_bit = 0x80;
+constexpr int format_error = 1;
 
 /// Good enough for a question or a bare error, where that is the only additional record.
 bool has_edns(std::string_view message) noexcept {
     return message[header_length - 1] != 0;
 }
 
+bool is_truncated(std::string_view reply) noexcept {
+    return (reply[2] & 0x02) != 0;
+}
+
 /// RFC 6891: a server that does not know EDNS reports a format error, and has no EDNS record.
 bool refuses_edns(std::string_view reply) noexcept {
-    constexpr int response = 0x80;
-    constexpr int format_error = 1;
-    return (reply[2] & response) != 0 && (reply[3] & 0x0f) == format_error &&
+    return (reply[2] & response_bit) != 0 && (reply[3] & 0x0f) == format_error &&
            (reply.size() == header_length || !has_edns(reply));
+}
+
+/// A server need not repeat a question that it cannot or will not read, and unbound does not. Such
+/// a reply may only send the question elsewhere, and never say anything about the name.
+bool declines_unread(std::string_view reply) noexcept {
+    constexpr int name_error = 3;
+    const int code = reply[3] & 0x0f;
+    const bool has_question = reply.size() > header_length && (reply[4] != 0 || reply[5] != 0);
+    return (reply[2] & response_bit) != 0 && !has_question &&
+           (is_truncated(reply) || (code != 0 && code != name_error));
 }
 
 std::error_code encoding_error(int status) {
@@ -86,16 +100,14 @@ Verdict Message::judge(std::string_view reply) const noexcept {
     const std::string_view repeated = reply.substr(header_length, asked.size());
     const bool repeats =
         reply.substr(4, 2) == sent.substr(4, 2) && equal_ignoring_case(asked, repeated);
-    // A server need not repeat a question that it could not read.
-    if (has_edns(sent) && refuses_edns(reply) && (repeats || repeated.empty())) {
-        return Verdict::ask_without_edns;
-    }
-    if (!repeats) {
+    if (!repeats && !declines_unread(reply)) {
         return Verdict::unrelated;
     }
+    if (has_edns(sent) && refuses_edns(reply)) {
+        return Verdict::ask_without_edns;
+    }
     // Another letter case is either a forger's or a careless server's, and TCP tells which.
-    constexpr int truncated = 0x02;
-    return (reply[2] & truncated) != 0 || (random_case_ && asked != repeated)
+    return is_truncated(reply) || (random_case_ && repeats && asked != repeated)
                ? Verdict::ask_over_tcp
                : Verdict::answer;
 }

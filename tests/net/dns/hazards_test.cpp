@@ -124,6 +124,26 @@ TEST_P(DnsHazards, AsksAgainWithoutEdnsIfThatIsNotUnderstood) {
     EXPECT_EQ(texts(addresses(loop, resolver, "a.test", ipv4_only)), loopback);
 }
 
+TEST_P(DnsHazards, AReplyWithoutTheQuestionCanRefuseButNotDenyTheName) {
+    Loop loop = open();
+    ScriptedServer server{loop};
+    ResolverOptions options = only({server.address()});
+    options.randomize_case = true;
+    Resolver resolver{loop, options};
+    for (const auto& each : {std::pair{0, std::error_code{}},
+                             {1, DnsError::format_error},
+                             {2, DnsError::server_failure},
+                             {3, {}},
+                             {5, DnsError::refused}}) {
+        server.script = [&](const Asked& asked) {
+            server.send(asked, asked.message.substr(0, 2) + '\x81' + static_cast<char>(each.first) +
+                                   std::string(8, '\0'));
+            return answer_loopback(asked);
+        };
+        EXPECT_EQ(addresses(loop, resolver, "a.test", ipv4_only).error, each.second) << each.first;
+    }
+}
+
 TEST_P(DnsHazards, MalformedRepliesAreErrors) {
     Loop loop = open();
     ScriptedServer server{loop};
