@@ -1,9 +1,9 @@
 #include "net/dns/exchange.hpp"
 
+#include "core/system/descriptors.hpp"
 #include "net/dns/names.hpp"
 #include "net/system.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 namespace evloom::net::dns {
@@ -112,11 +112,8 @@ std::error_code Exchange::connect(const Route& route) {
 int Exchange::open() {
     close();
     const Address& server = route_.server;
-    Descriptor socket = open_socket(server, route_.tcp ? SOCK_STREAM : SOCK_DGRAM);
-    if (socket && socket.get() <= STDERR_FILENO) {
-        // A later printf of the program's would go to the server.
-        socket = Descriptor{::fcntl(socket.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
-    }
+    Descriptor socket = core::above_standard_streams(
+        open_socket(server, route_.tcp ? SOCK_STREAM : SOCK_DGRAM).release());
     const Address source = route_.source.with_port(0);
     const bool binds =
         source.family() == server.family() && (is_loopback(source) || !is_loopback(server));
@@ -124,6 +121,7 @@ int Exchange::open() {
         return errno;
     }
     socket_ = std::move(socket);
+    inode_ = inode_of(socket_);
     watcher_.start(socket_.get(), route_.tcp ? Events::write : Events::read);
     return 0;
 }
@@ -145,8 +143,11 @@ void Exchange::socket_ready(Events ready) noexcept {
     if (client_.restart_if_forked()) {
         return;
     }
+    forget_socket_if_lost();
     try {
-        if (has(ready, Events::error)) {
+        if (!socket_) {
+            fail(system_error(EBADF));
+        } else if (has(ready, Events::error)) {
             fail(watcher_.error());
         } else if (!route_.tcp) {
             receive_datagrams();
@@ -256,9 +257,7 @@ void Exchange::end_if_done(bool keep_socket) noexcept {
     watcher_.stop();
     deadline_.stop();
     const sockaddr nowhere{};
-    if (keep_socket && ::connect(socket_.get(), &nowhere, sizeof nowhere) == 0) {
-        kept_inode_ = kept_inode_ != 0 ? kept_inode_ : inode_of(socket_);
-    } else {
+    if (!keep_socket || ::connect(socket_.get(), &nowhere, sizeof nowhere) != 0) {
         close();
     }
     client_.ended(*this);
@@ -268,14 +267,12 @@ void Exchange::close() noexcept {
     watcher_.stop();
     forget_socket_if_lost();
     socket_.reset();
-    kept_inode_ = 0;
 }
 
 // A program that becomes a daemon closes all descriptors, and the number may now be one of its own.
 void Exchange::forget_socket_if_lost() noexcept {
-    if (kept_inode_ != 0 && inode_of(socket_) != kept_inode_) {
+    if (socket_ && inode_of(socket_) != inode_) {
         socket_.release();
-        kept_inode_ = 0;
     }
 }
 

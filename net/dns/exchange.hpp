@@ -89,8 +89,8 @@ private:
     std::size_t added_ = 0;
     Route route_;
     Descriptor socket_;
-    /// Not 0 once the socket has been kept.
-    ino_t kept_inode_ = 0;
+    /// Tells the socket from a file that has taken its number, unless the system gives all 0.
+    ino_t inode_ = 0;
     Io watcher_;
     Timer deadline_;
     /// Over TCP: what is left to send, and then what has come.

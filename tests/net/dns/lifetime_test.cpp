@@ -202,6 +202,37 @@ TEST_P(DnsLifetime, ADescriptorThatTheProgramTookOverIsLeftAlone) {
     }
 }
 
+TEST_P(DnsLifetime, ADescriptorTakenOverInMidQuestionIsNeitherReadNorClosed) {
+    for (const bool forks : {false, true}) {
+        Loop loop = open();
+        ScriptedServer server{loop};
+        Resolver resolver{loop, only({server.address()})};
+        const Descriptor own{::socket(AF_INET, SOCK_DGRAM, 0)};
+        const std::vector<int> before = open_descriptors();
+        const Tracked tracked{resolver};
+        ASSERT_TRUE(run_until(loop, [&] { return !server.asked.empty(); }));
+        const int number = opened_since(before).at(0);
+        const auto take_over = [&] {
+            const Descriptor taken{::dup2(own.get(), number)};
+            const Address any{"127.0.0.1", 0};
+            checked(::bind(number, any.data(), any.size()), "bind");
+            server.send({.from = Address::of_socket(number)}, "x");
+            Io watcher{loop, [] {}};
+            watcher.start(number, Events::read);
+            server.script = answer_loopback;
+            ASSERT_TRUE(run_until(loop, [&] { return !tracked.query.active(); }));
+            EXPECT_EQ(tracked.ends, success);
+            char byte = 0;
+            EXPECT_EQ(::recv(number, &byte, 1, MSG_DONTWAIT), 1);
+        };
+        if (forks) {
+            EXPECT_TRUE(passes_in_child(take_over));
+        } else {
+            take_over();
+        }
+    }
+}
+
 TEST_P(DnsLifetime, ReportsALackOfDescriptorsAndRecovers) {
     EXPECT_TRUE(passes_in_child([&] {
         Loop loop = open();
