@@ -29,6 +29,11 @@ bool may_have_sockets(std::size_t count) noexcept {
                             static_cast<rlim_t>(count) <= limit.rlim_cur / 4);
 }
 
+bool lacks_descriptors(std::error_code error) noexcept {
+    return error == std::errc::too_many_files_open ||
+           error == std::errc::too_many_files_open_in_system;
+}
+
 /// Has a timer that is due fire in this iteration, after the callbacks that are pending.
 void hurry(Timer& timer) noexcept {
     try {
@@ -157,6 +162,10 @@ bool Dispatcher::start_exchange() {
     const Exchange::Route route{first.server(), configuration_.options().source,
                                 configuration_.settings().timeout, is_for_tcp(first)};
     Exchange& exchange = spare_.front();
+    const std::error_code error = exchange.prepare(route);
+    if (lacks_descriptors(error) && exchanges_.size() > spare_.size()) {
+        return false;
+    }
     exchange.unlink();
     exchange.add(first);
     // The search is bounded, or a long queue would take quadratic time.
@@ -168,7 +177,11 @@ bool Dispatcher::start_exchange() {
             exchange.add(other);
         }
     }
-    exchange.start(route);
+    if (error) {
+        exchange.fail(error);
+    } else {
+        exchange.start();
+    }
     return true;
 }
 

@@ -72,11 +72,20 @@ void Exchange::enlist(Question& question) noexcept {
     question.progress.exchange = this;
 }
 
-void Exchange::start(const Route& route) noexcept {
+void Exchange::start() noexcept {
     try {
-        if (const std::error_code error = connect(route)) {
-            fail(error);
-        } else if (route.tcp) {
+        const Events events = route_.tcp ? Events::write : Events::read;
+        if (std::exchange(reopened_, false)) {
+            watcher_.start(socket_.get(), events);
+        } else {
+            watcher_.start(events);
+        }
+        deadline_.start(route_.timeout);
+        // Connected, a socket hears nobody but the server, and learns if that is down.
+        if (::connect(socket_.get(), route_.server.data(), route_.server.size()) != 0 &&
+            errno != EINPROGRESS) {
+            fail(DnsError::unreachable);
+        } else if (route_.tcp) {
             const std::string_view message = questions_.front().message.bytes();
             stream_ = {static_cast<char>(message.size() >> 8U), static_cast<char>(message.size())};
             stream_ += message;
@@ -88,28 +97,20 @@ void Exchange::start(const Route& route) noexcept {
     }
 }
 
-std::error_code Exchange::connect(const Route& route) {
+std::error_code Exchange::prepare(const Route& route) noexcept {
     forget_socket_if_lost();
     const bool reuse = socket_ && !route.tcp && route.server.family() == route_.server.family() &&
                        route.source == route_.source &&
                        is_loopback(route.server) == is_loopback(route_.server);
     route_ = route;
     disturbed_ = false;
-    if (reuse) {
-        watcher_.start(Events::read);
-    } else if (const int error = open(); error != 0) {
+    if (const int error = reuse ? 0 : open(); error != 0) {
         return error == EAFNOSUPPORT ? DnsError::unreachable : system_error(error);
-    }
-    deadline_.start(route.timeout);
-    // Connected, a socket hears nobody but the server, and learns if that is down.
-    if (::connect(socket_.get(), route.server.data(), route.server.size()) != 0 &&
-        errno != EINPROGRESS) {
-        return DnsError::unreachable;
     }
     return {};
 }
 
-int Exchange::open() {
+int Exchange::open() noexcept {
     close();
     const Address& server = route_.server;
     Descriptor socket = core::above_standard_streams(
@@ -122,7 +123,7 @@ int Exchange::open() {
     }
     socket_ = std::move(socket);
     inode_ = inode_of(socket_);
-    watcher_.start(socket_.get(), route_.tcp ? Events::write : Events::read);
+    reopened_ = true;
     return 0;
 }
 

@@ -49,14 +49,17 @@ public:
     Exchange(Loop& loop, Client& client);
     ~Exchange() { close(); }
 
+    /// Gets a socket for the route. If there is none, fail() takes the place of start().
+    std::error_code prepare(const Route& route) noexcept;
     bool full() const noexcept { return added_ == most_questions; }
     /// Takes a question whose message has been composed.
     void add(Question& question) noexcept;
     /// If an equal question has been added, takes this one to share its reply. Were both sent, a
     /// forger could hit either identifier.
     bool join_equal(Question& question) noexcept;
-    /// The client may be called before this returns.
-    void start(const Route& route) noexcept;
+    /// These two may call the client before they return.
+    void start() noexcept;
+    void fail(std::error_code error) noexcept;
     void remove(Question& question) noexcept;
     /// Puts its questions at the front of `unanswered`, and does not call the client.
     void abandon(List<Question>& unanswered) noexcept;
@@ -67,9 +70,8 @@ public:
 
 private:
     void enlist(Question& question) noexcept;
-    std::error_code connect(const Route& route);
     /// Returns an errno value, or 0.
-    int open();
+    int open() noexcept;
     void send_datagrams();
     void socket_ready(Events ready) noexcept;
     void receive_datagrams();
@@ -77,7 +79,6 @@ private:
     bool pass_on(std::string_view reply, bool cut_short) noexcept;
     void write_stream();
     void read_stream();
-    void fail(std::error_code error) noexcept;
     void end_if_done(bool keep_socket) noexcept;
     void forget_socket_if_lost() noexcept;
 
@@ -91,6 +92,8 @@ private:
     Descriptor socket_;
     /// Tells the socket from a file that has taken its number, unless the system gives all 0.
     ino_t inode_ = 0;
+    /// The loop has yet to see this socket.
+    bool reopened_ = false;
     Io watcher_;
     Timer deadline_;
     /// Over TCP: what is left to send, and then what has come.

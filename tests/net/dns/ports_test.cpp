@@ -144,5 +144,27 @@ TEST_P(DnsPorts, ManyQuestionsTakeAQuarterOfTheDescriptorsAndNoneIsLost) {
     }));
 }
 
+TEST_P(DnsPorts, OneFreeDescriptorIsEnoughForABurst) {
+    EXPECT_TRUE(passes_in_child([&] {
+        Loop loop = open();
+        const ScriptedServer server{loop, answer_loopback};
+        Resolver resolver{loop, patient_with(server)};
+        Burst burst;
+        burst.ask(resolver, 1);
+        loop.run();
+        burst.ask(resolver, 100);
+        const Pipe pipe;
+        ASSERT_TRUE(set_descriptor_limit(64));
+        std::vector<Descriptor> hoard;
+        for (int fd = 0; (fd = ::dup(pipe.reader.get())) >= 0;) {
+            hoard.emplace_back(fd);
+        }
+        hoard.pop_back();
+        loop.run();
+        hoard.clear();
+        EXPECT_EQ(burst.that_ended(success), 101U);
+    }));
+}
+
 } // namespace
 } // namespace evloom::test
