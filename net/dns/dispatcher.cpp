@@ -34,30 +34,9 @@ bool lacks_descriptors(std::error_code error) noexcept {
            error == std::errc::too_many_files_open_in_system;
 }
 
-/// Has a timer that is due fire in this iteration, after the callbacks that are pending.
-void hurry(Timer& timer) noexcept {
-    try {
-        if (timer.active()) {
-            timer.feed();
-        }
-    } catch (const std::exception&) {
-        // It fires in the next one.
-    }
-}
-
 } // namespace
 
-void fire_soon(Timer& timer) noexcept {
-    try {
-        if (!timer.active() && !timer.pending()) {
-            timer.start_at({});
-        }
-    } catch (const std::exception&) {
-        // Or the loop is gone, and there is no work any more.
-    }
-}
-
-Dispatcher::Dispatcher(Loop& loop, const Configuration& configuration, Timer& courier)
+Dispatcher::Dispatcher(Loop& loop, const Configuration& configuration, Errand& courier)
     : configuration_{configuration}, courier_{courier}, forks_{core::fork_count()},
       sender_{loop, [this] { send(); }}, fork_{loop, [this] { restart(); }} {
     fork_.set_keeps_loop_alive(false);
@@ -65,7 +44,7 @@ Dispatcher::Dispatcher(Loop& loop, const Configuration& configuration, Timer& co
 }
 
 Loop& Dispatcher::loop() const {
-    return core::Access::engine(sender_).owner();
+    return core::Access::engine(fork_).owner();
 }
 
 void Dispatcher::ask(Question& question) noexcept {
@@ -107,16 +86,16 @@ bool Dispatcher::restart_if_forked() noexcept {
 
 void Dispatcher::resume() noexcept {
     if (waiting_.empty() && due_.empty()) {
-        sender_.stop();
-    } else if (!sender_.pending()) {
-        fire_soon(sender_);
-        hurry(sender_);
+        sender_.cancel();
+    } else {
+        sender_.insist();
+        sender_.hurry();
     }
 }
 
 void Dispatcher::send() noexcept {
     restart_if_forked();
-    sender_.stop();
+    sender_.cancel();
     while (!waiting_.empty() && in_flight_ < configuration_.options().max_in_flight) {
         admit(waiting_.front());
     }
@@ -267,7 +246,7 @@ void Dispatcher::ended(Exchange& exchange) noexcept {
 }
 
 void Dispatcher::caught_up() noexcept {
-    hurry(courier_);
+    courier_.hurry();
 }
 
 // One stays, since a socket costs more than all the rest of a lone look-up.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/dns/configuration.hpp"
+#include "net/dns/errand.hpp"
 #include "net/dns/exchange.hpp"
 
 #include <evloom/phase.hpp>
@@ -9,19 +10,17 @@
 
 namespace evloom::net::dns {
 
-/// Has a timer fire in the next iteration. For callers that cannot fail: if memory is so short that
-/// the timer does not start, its work is done when it is next called for.
-void fire_soon(Timer& timer) noexcept;
-
 /// Takes questions from server to server until one answers, so many at a time.
 class Dispatcher final : private Exchange::Client {
 public:
-    /// If replies start `courier`, it fires in the same iteration.
-    Dispatcher(Loop& loop, const Configuration& configuration, Timer& courier);
+    /// If replies schedule `courier`, it runs in the same iteration.
+    Dispatcher(Loop& loop, const Configuration& configuration, Errand& courier);
 
     /// Wherever it has moved. Throws std::logic_error if it is gone.
     Loop& loop() const;
 
+    /// Comes before the first questions of a look-up. Throws std::bad_alloc.
+    void expect_questions() { sender_.schedule(); }
     /// The question is sent from the loop, with the others of this iteration.
     void ask(Question& question) noexcept;
     void withdraw(Question& question) noexcept;
@@ -60,7 +59,7 @@ private:
     void note_timeout(const Address& server) noexcept;
 
     const Configuration& configuration_;
-    Timer& courier_;
+    Errand& courier_;
     /// Those over the limit.
     List<Question> waiting_;
     /// Those that count as on their way, and have yet to be sent to their present server.
@@ -73,7 +72,7 @@ private:
     std::size_t turn_ = 0;
     Entropy entropy_;
     unsigned forks_;
-    Timer sender_;
+    Errand sender_;
     Fork fork_;
 };
 

@@ -49,13 +49,13 @@ void Engine::note_waiting(Lookup& lookup) noexcept {
 void Engine::note_ready(Lookup& lookup) noexcept {
     lookup.unlink();
     ready_.push_back(lookup);
-    fire_soon(courier_);
+    courier_.insist();
 }
 
 void Engine::forget(Lookup& lookup) noexcept {
     lookup.unlink();
     if (ready_.empty()) {
-        courier_.stop();
+        courier_.cancel();
     }
 }
 
@@ -71,15 +71,15 @@ void Engine::shut_down() noexcept {
 }
 
 // What the handlers start waits for the next iteration, so that they cannot keep the loop to
-// themselves. The timer runs while any are left, in case one throws or runs the loop.
+// themselves. The courier stays scheduled while any are left, in case one throws or runs the loop.
 void Engine::deliver() {
     const std::shared_ptr<Engine> hold = shared_from_this();
     for (std::size_t left = ready_.size(); left > 0 && !ready_.empty(); --left) {
-        fire_soon(courier_);
+        courier_.insist();
         ready_.front().deliver();
     }
     if (ready_.empty()) {
-        courier_.stop();
+        courier_.cancel();
     }
 }
 

@@ -17,6 +17,8 @@ public:
 
     /// The look-up waits for servers.
     void note_waiting(Lookup& lookup) noexcept;
+    /// Comes before a look-up that is ready from its start. Throws std::bad_alloc.
+    void expect_ready() { courier_.schedule(); }
     /// The look-up has something for its handlers.
     void note_ready(Lookup& lookup) noexcept;
     /// The look-up is over.
@@ -33,7 +35,7 @@ private:
     /// When the files were last looked at.
     std::uint64_t checked_in_iteration_ = 0;
     std::chrono::steady_clock::time_point checked_at_;
-    Timer courier_;
+    Errand courier_;
     Dispatcher dispatcher_;
     List<Lookup> waiting_;
     List<Lookup> ready_;

@@ -39,8 +39,14 @@ void Lookup::ask(Name name, bool search, std::initializer_list<RecordType> types
         part.owner = this;
         part.type = type;
     }
+    engine_->dispatcher().expect_questions();
     engine_->note_waiting(*this);
     ask_next_name();
+}
+
+void Lookup::answer(Reply reply) {
+    engine_->expect_ready();
+    complete(std::move(reply));
 }
 
 void Lookup::ask_next_name() {

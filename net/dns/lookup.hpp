@@ -24,8 +24,8 @@ public:
 
     /// Starts to ask for one type of record, or two.
     void ask(Name name, bool search, std::initializer_list<RecordType> types);
-    /// Ends with this reply.
-    void complete(Reply reply) noexcept;
+    /// Takes the place of ask() if no server is needed.
+    void answer(Reply reply);
     /// Ends with DnsError::cancelled, unless it has ended.
     void interrupt() noexcept;
     /// Calls a handler, which may destroy the look-up.
@@ -48,6 +48,7 @@ private:
     void part_answered(const Part& part);
     Reply merge_parts();
     void withdraw() noexcept;
+    void complete(Reply reply) noexcept;
 
     std::shared_ptr<Engine> engine_;
     Handler<Reply> handler_;

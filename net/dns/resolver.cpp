@@ -1,4 +1,5 @@
 #include "net/dns/engine.hpp"
+#include "net/system.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -13,16 +14,6 @@ using dns::NameKind;
 using dns::RecordType;
 using dns::Reply;
 using Family = Address::Family;
-
-template <typename Record>
-Answer<Record> typed(Reply reply) {
-    Answer<Record> answer{reply.error, {}, std::move(reply.name), reply.ttl};
-    answer.records.reserve(reply.records.size());
-    for (dns::Record& record : reply.records) {
-        answer.records.push_back(std::get<Record>(std::move(record)));
-    }
-    return answer;
-}
 
 /// The same as drawing by weight again and again, as RFC 2782 has it: each record gets a random
 /// waiting time whose rate is its weight. A weight of 0 keeps a very small chance.
@@ -40,6 +31,24 @@ std::vector<SrvRecord> in_order_to_try(std::vector<SrvRecord> records) {
     std::transform(drawn.begin(), drawn.end(), records.begin(),
                    [](auto& each) { return std::move(each.second); });
     return records;
+}
+
+/// It cannot fail, since the handler is owed a call.
+template <typename Record>
+Answer<Record> typed(Reply reply) noexcept {
+    try {
+        Answer<Record> answer{reply.error, {}, std::move(reply.name), reply.ttl};
+        answer.records.reserve(reply.records.size());
+        for (dns::Record& record : reply.records) {
+            answer.records.push_back(std::get<Record>(std::move(record)));
+        }
+        if constexpr (std::is_same_v<Record, SrvRecord>) {
+            answer.records = in_order_to_try(std::move(answer.records));
+        }
+        return answer;
+    } catch (const std::exception&) {
+        return {system_error(ENOMEM)};
+    }
 }
 
 /// With no records if none is of the family.
@@ -92,7 +101,7 @@ void ask(Lookup& lookup, std::optional<dns::Name> name, bool search,
     if (name) {
         lookup.ask(std::move(*name), search, types);
     } else {
-        lookup.complete({DnsError::bad_name});
+        lookup.answer({DnsError::bad_name});
     }
 }
 
@@ -172,7 +181,7 @@ Query Resolver::addresses(std::string_view host, Port port, Handler<Answer<Addre
     if (auto local = options.servers_only
                          ? std::nullopt
                          : addresses_without_server(host, name, options.family, hosts)) {
-        lookup->complete(std::move(*local));
+        lookup->answer(std::move(*local));
     } else if (options.family == Family::none) {
         ask(*lookup, std::move(name), options.search, {RecordType::a, RecordType::aaaa});
     } else {
@@ -199,7 +208,7 @@ Query Resolver::reverse(const Address& address, Handler<Answer<std::string>> han
     if (names.empty()) {
         lookup->ask({name}, false, {RecordType::ptr});
     } else {
-        lookup->complete({.records = {names.begin(), names.end()}, .name = name});
+        lookup->answer({.records = {names.begin(), names.end()}, .name = name});
     }
     return Query{std::move(lookup)};
 }
@@ -208,9 +217,7 @@ Query Resolver::srv(std::string_view name, Handler<Answer<SrvRecord>> handler,
                     const QueryOptions& options) {
     engine_->refresh();
     auto lookup = std::make_unique<Lookup>(engine_, [handler = std::move(handler)](Reply reply) {
-        Answer<SrvRecord> answer = typed<SrvRecord>(std::move(reply));
-        answer.records = in_order_to_try(std::move(answer.records));
-        handler(std::move(answer));
+        handler(typed<SrvRecord>(std::move(reply)));
     });
     ask(*lookup, dns::parse_name(name, NameKind::other), options.search, {RecordType::srv});
     return Query{std::move(lookup)};

@@ -3,7 +3,12 @@
 #include "tests/net/dns/scripted_server.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/descriptors.hpp"
+#include "tests/support/failing_memory.hpp"
 #include "tests/support/forked_child.hpp"
+
+#include <evloom/phase.hpp>
+
+#include <deque>
 
 #include <fcntl.h>
 
@@ -259,6 +264,38 @@ TEST_P(DnsLifetime, ReportsALackOfDescriptorsAndRecovers) {
         EXPECT_EQ(starved.ends[0], std::errc::too_many_files_open);
         EXPECT_EQ(texts(addresses(loop, resolver, "a.test")), loopback);
     }));
+}
+
+TEST_P(DnsLifetime, ALookUpEndsOnceEvenIfTheLoopHasNoRoomForAnotherWatcher) {
+    for (const int iterations : {-1, 0, 1}) {
+        FailingMemory memory;
+        Loop loop = open({.memory = &memory});
+        const ScriptedServer server{loop, answer_loopback};
+        Resolver resolver{loop, only({server.address()})};
+        std::deque<Tracked> all;
+        if (iterations >= 0) {
+            all.emplace_back(resolver);
+        }
+        if (iterations > 0) {
+            loop.run_nowait();
+        }
+        memory.fail_after(0);
+        std::deque<Check> crowd;
+        const auto fill = [&] {
+            for (;;) {
+                crowd.emplace_back(loop, [] {}).set_keeps_loop_alive(false);
+                crowd.back().start();
+            }
+        };
+        EXPECT_THROW(fill(), std::bad_alloc);
+        if (iterations < 0) {
+            EXPECT_THROW(all.emplace_back(resolver), std::bad_alloc);
+            EXPECT_THROW(all.emplace_back(resolver, "localhost"), std::bad_alloc);
+        } else {
+            loop.run();
+            EXPECT_EQ(all.front().ends.size(), 1U) << iterations;
+        }
+    }
 }
 
 TEST_P(DnsLifetime, ConnectingDoesNotWaitForAFamilyThatGetsNoAnswer) {
