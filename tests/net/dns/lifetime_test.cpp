@@ -213,6 +213,7 @@ TEST_P(DnsLifetime, ADescriptorTakenOverInMidQuestionIsNeitherReadNorClosed) {
         ScriptedServer server{loop};
         Resolver resolver{loop, only({server.address()})};
         const Descriptor own{::socket(AF_INET, SOCK_DGRAM, 0)};
+        checked(::fcntl(own.get(), F_SETFL, O_NONBLOCK), "fcntl");
         const std::vector<int> before = open_descriptors();
         const Tracked tracked{resolver};
         ASSERT_TRUE(run_until(loop, [&] { return !server.asked.empty(); }));
