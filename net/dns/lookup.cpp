@@ -139,6 +139,7 @@ void Lookup::deliver() {
         on_early_(addresses);
         return;
     }
+    const std::unique_ptr<Lookup> self = std::move(self_);
     Reply reply = std::move(*result_);
     const Handler<Reply> handler = std::move(handler_);
     const EarlyHandler unused = std::move(on_early_);
@@ -147,6 +148,7 @@ void Lookup::deliver() {
 }
 
 void Lookup::cancel() noexcept {
+    const std::unique_ptr<Lookup> self = std::move(self_);
     withdraw();
     engine_->forget(*this);
     const Handler<Reply> handler = std::move(handler_);

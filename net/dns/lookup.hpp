@@ -32,6 +32,12 @@ public:
     void deliver();
     /// Drops the handlers, which may destroy the look-up too.
     void cancel() noexcept;
+    /// Has a look-up own itself for as long as it is active.
+    static void detach(std::unique_ptr<Lookup> lookup) noexcept {
+        if (lookup && lookup->active()) {
+            lookup->self_.swap(lookup);
+        }
+    }
 
     bool active() const noexcept { return static_cast<bool>(handler_); }
 
@@ -51,6 +57,7 @@ private:
     void complete(Reply reply) noexcept;
 
     std::shared_ptr<Engine> engine_;
+    std::unique_ptr<Lookup> self_;
     Handler<Reply> handler_;
     EarlyHandler on_early_;
 

@@ -137,6 +137,10 @@ void Query::cancel() noexcept {
     lookup_.reset();
 }
 
+void Query::detach() noexcept {
+    Lookup::detach(std::move(lookup_));
+}
+
 Resolver::Resolver(Loop& loop, const ResolverOptions& options)
     : engine_{std::make_shared<dns::Engine>(loop, options)} {}
 

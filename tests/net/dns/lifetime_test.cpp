@@ -93,6 +93,22 @@ TEST_P(DnsLifetime, HandlersMayCancelThrowAndStartMore) {
     EXPECT_EQ(calls, 1);
 }
 
+TEST_P(DnsLifetime, ADetachedLookUpEndsWithItsAnswerOrItsLoop) {
+    const auto calls = std::make_shared<int>(0);
+    {
+        Loop loop = open();
+        const ScriptedServer silent{loop};
+        Resolver resolver{loop, only({silent.address()})};
+        for (const char* host : {"localhost", "unanswered.test"}) {
+            resolver.addresses(host, 80, [calls](const auto&) { ++*calls; }).detach();
+        }
+        ASSERT_TRUE(run_until(loop, [&] { return *calls == 1 && !silent.asked.empty(); }));
+        EXPECT_EQ(calls.use_count(), 2);
+    }
+    EXPECT_EQ(*calls, 1);
+    EXPECT_EQ(calls.use_count(), 1);
+}
+
 TEST_P(DnsLifetime, SurvivesItsLoopMovingAndEnding) {
     auto first = std::make_unique<Loop>(open());
     const ScriptedServer silent{*first};

@@ -105,6 +105,8 @@ public:
     bool active() const noexcept;
     /// Withdraws the look-up's questions, and drops its handler without a call.
     void cancel() noexcept;
+    /// Lets the look-up go on without this handle, which becomes empty.
+    void detach() noexcept;
 
 private:
     friend class Resolver;
