@@ -266,7 +266,8 @@ std::optional<Buffer::Line> Buffer::find_line(LineEnd end, std::size_t from) con
         return std::nullopt;
     }
     if (end == LineEnd::any) {
-        const std::size_t text = find_byte(found, search_text);
+        const std::size_t text =
+            find_byte(found, [](std::string_view bytes) { return search_text(bytes); });
         return Line{found, std::min(text, size_) - found};
     }
     char before = 0;
