@@ -44,8 +44,11 @@ bool lists_tag(const std::vector<std::string_view>& lists, std::string_view tag,
     };
     for (std::string_view list : lists) {
         while (!list.empty()) {
-            // A tag may hold commas.
-            const std::size_t end = list.find(',', list.find('"', list.find('"') + 1));
+            // A tag may hold commas, and the list empty members.
+            std::size_t end = list.find_first_of(",\"");
+            if (end != std::string_view::npos && list[end] == '"') {
+                end = list.find(',', list.find('"', end + 1));
+            }
             const std::string_view listed = wire::without_blanks(list.substr(0, end));
             if (listed == "*" || (weakly ? plain(listed) : listed) == plain(tag)) {
                 return weakly || listed == "*" || plain(tag) == tag;
@@ -212,6 +215,12 @@ void Exchange::reply_file(int status, Descriptor file, std::uint64_t offset,
         if (status >= 300) {
             content.clear();
             reply_headers().remove("Content-Type");
+            reply_headers().remove("Content-Encoding");
+        }
+        // With these a cache would keep one client's refusal, and give it to all.
+        if (status >= 400) {
+            reply_headers().remove("Cache-Control");
+            reply_headers().remove("Expires");
         }
     }
     reply(status, content);

@@ -76,6 +76,8 @@ TEST_F(HttpFiles, ObeysRangesAndConditions) {
         {range + "If-Range: " + earlier, whole},
         {range + "If-None-Match: \"a,\", W/" + tag, "304 |"},
         {"If-None-Match: \"a\"\r\nIf-None-Match: " + tag + " , \"b\"", "304 |"},
+        {"If-None-Match: , \"a\",, " + tag, "304 |"},
+        {"If-Match: ," + tag, whole},
         {"If-None-Match: *", "304 |"},
         {"If-None-Match: \"a\"\r\nIf-Modified-Since: " + date, whole},
         {"If-Modified-Since: " + date, "304 |"},
@@ -111,6 +113,27 @@ TEST_F(HttpFiles, KeepsTheHandlersFieldsAndItsPartOfTheFile) {
     Peer& peer = client(ask("GET /hold", "Range: bytes=1-\r\n"));
     held.reply_file(200, Descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)}, 2, 3);
     EXPECT_EQ(gist_of(heard(peer)), "206 bytes 1-2/3|34");
+}
+
+TEST_F(HttpFiles, LetsNoCacheKeepARefusalInPlaceOfTheFile) {
+    own = {{"Cache-Control", "max-age=9"},
+           {"Expires", "0"},
+           {"Content-Encoding", "gzip"},
+           {"Vary", "Origin"}};
+    const std::vector<std::pair<std::string, std::string>> rows{
+        {"If-Match: \"a\"", "412 Origin"},
+        {"Range: bytes=10-", "416 Origin"},
+        {"If-None-Match: *", "304 max-age=90Origin"},
+        {"Range: bytes=9-", "206 max-age=90gzipOrigin"},
+    };
+    for (const auto& [request, expected] : rows) {
+        const std::string reply = fetch(request);
+        std::string kept = reply.substr(0, 4);
+        for (const char* name : {"Cache-Control", "Expires", "Content-Encoding", "Vary"}) {
+            kept += field_of(reply, name);
+        }
+        EXPECT_EQ(kept, expected);
+    }
 }
 
 TEST_F(HttpFiles, HidesNamesThatStartWithADot) {
