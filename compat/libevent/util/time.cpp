@@ -2,8 +2,8 @@
 
 #include "compat/libevent/common/log.hpp"
 #include "compat/libevent/common/memory.hpp"
+#include "net/http/date.hpp"
 
-#include <array>
 #include <ctime>
 
 struct evutil_monotonic_timer : evloom::libevent::Hooked {
@@ -37,22 +37,14 @@ int evutil_gettime_monotonic(evutil_monotonic_timer* timer, timeval* tp) {
     return 0;
 }
 
-// Not strftime, whose names depend on the locale.
 int evutil_date_rfc1123(char* date, const size_t datelen, const struct tm* tm) {
-    static constexpr std::array days{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
-    static constexpr std::array months{"Jan", "Feb", "Mar", "Apr", "May", "Jun",
-                                       "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
     struct tm today {};
     if (tm == nullptr) {
         const std::time_t now = std::time(nullptr);
         tm = ::gmtime_r(&now, &today);
     }
-    const auto day = static_cast<std::size_t>(tm->tm_wday);
-    const auto month = static_cast<std::size_t>(tm->tm_mon);
-    if (day >= days.size() || month >= months.size()) {
+    if (tm->tm_wday < 0 || tm->tm_wday > 6 || tm->tm_mon < 0 || tm->tm_mon > 11) {
         return -1;
     }
-    return evutil_snprintf(date, datelen, "%s, %02d %s %4lld %02d:%02d:%02d GMT", days[day],
-                           tm->tm_mday, months[month], 1900LL + tm->tm_year, tm->tm_hour,
-                           tm->tm_min, tm->tm_sec);
+    return evutil_snprintf(date, datelen, "%s", evloom::net::http::wire::date_text(*tm).data());
 }
