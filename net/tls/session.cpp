@@ -211,11 +211,12 @@ Outcome Session::encrypt(const Buffer& from, std::size_t limit) {
         std::string_view piece;
         try {
             // Small segments share a record, since each costs 22 bytes and a round of the cipher.
-            // In DTLS they are messages, which must stay apart.
-            const std::size_t wanted = std::min(limit - total, record_size);
+            // In DTLS they are messages, which must stay apart, and whole even beyond the limit.
+            const bool messages = SSL_is_dtls(ssl()) != 0;
+            const std::size_t wanted =
+                messages ? record_size : std::min(limit - total, record_size);
             from.peek({&piece, 1}, total, wanted);
-            if (piece.size() < wanted && piece.size() < record_size / 2 &&
-                SSL_is_dtls(ssl()) == 0) {
+            if (piece.size() < wanted && piece.size() < record_size / 2 && !messages) {
                 piece = {gathered.data(), from.copy({gathered.data(), wanted}, total)};
             }
         } catch (const std::system_error& unreadable_file) {

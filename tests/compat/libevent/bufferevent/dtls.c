@@ -95,6 +95,29 @@ SCENE(dtls_carries_datagrams) {
     tear_down();
 }
 
+SCENE(dtls_divides_no_message_of_a_long_queue) {
+    static const char message[1500];
+    set_up_for(DTLS_method());
+    start_sides(connected_bio, BEV_OPT_CLOSE_ON_FREE);
+    RUN_UNTIL(events_told == 2)
+    bufferevent_disable(sides[1], EV_READ);
+    struct evbuffer* output = bufferevent_get_output(sides[0]);
+    for (size_t single = 0; single <= 1000; single += 1000) {
+        bufferevent_set_max_single_write(sides[0], single);
+        for (int i = 0; i < 48; ++i) {
+            evbuffer_add_reference(output, message, sizeof message, NULL, NULL);
+        }
+        RUN_UNTIL(evbuffer_get_length(output) == 0)
+        int whole = 0;
+        while (next_datagram(1) > sizeof message) {
+            ++whole;
+        }
+        SHOW(whole);
+    }
+    free_sides();
+    tear_down();
+}
+
 static unsigned resend_soon(SSL* ssl, unsigned former) {
     (void)ssl;
     return former == 0 ? 20000 : 60000000;
