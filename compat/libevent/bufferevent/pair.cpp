@@ -45,20 +45,14 @@ public:
 private:
     int start(short direction) override {
         restart_timeout(direction);
-        if (partner_ != nullptr) {
-            const Hold other{partner_};
-            (direction == EV_READ ? partner_ : this)->pass_on_if_wanted();
-        }
+        pass_on_if_wanted(direction);
         return 0;
     }
 
     void stop(short direction) override { unwatch(direction); }
 
     void output_added() override {
-        if (partner_ != nullptr) {
-            const Hold other{partner_};
-            pass_on_if_wanted();
-        }
+        pass_on_if_wanted(EV_WRITE);
         keep_write_timeout();
     }
 
@@ -68,14 +62,19 @@ private:
         }
     }
 
-    // These two need a Hold on both ends.
-
-    void pass_on_if_wanted() {
-        if ((enabled & EV_WRITE) != 0 && partner_->going(EV_READ) && !output->bytes.empty()) {
-            pass_on(BEV_NORMAL);
+    void pass_on_if_wanted(short direction) {
+        if (partner_ == nullptr) {
+            return;
+        }
+        const Hold other{partner_};
+        PairEnd& writer = direction == EV_READ ? *partner_ : *this;
+        if ((writer.enabled & EV_WRITE) != 0 && writer.partner_->going(EV_READ) &&
+            !writer.output->bytes.empty()) {
+            writer.pass_on(BEV_NORMAL);
         }
     }
 
+    /// Needs a Hold on both ends.
     void pass_on(bufferevent_flush_mode mode) {
         PairEnd& reader = *partner_;
         std::size_t count = reader.input_room();

@@ -24,8 +24,8 @@ int set_single(bufferevent* bev, short direction, std::size_t size) {
 ev_ssize_t single_of(bufferevent* bev, short direction) {
     const Bufferevent::Hold held{bev};
     const RateLimits* limits = held->limits_if_any();
-    const std::size_t set = limits != nullptr ? limits->single[index_of(direction)] : 0;
-    return static_cast<ev_ssize_t>(set != 0 ? set : RateLimits::default_single);
+    return limits != nullptr ? limits->nominal_single(direction)
+                             : ev_ssize_t{RateLimits::default_single};
 }
 
 ev_ssize_t nominal_allowance_of(bufferevent* bev, short direction) {

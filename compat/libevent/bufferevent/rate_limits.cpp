@@ -147,10 +147,13 @@ void RateLimits::take(short direction, ev_ssize_t count) {
     apply();
 }
 
-ev_ssize_t RateLimits::nominal_allowance(short direction) {
+ev_ssize_t RateLimits::nominal_single(short direction) const noexcept {
     const std::size_t set = single[index_of(direction)];
-    ev_ssize_t most = config_ != nullptr ? tokens(direction)
-                                         : static_cast<ev_ssize_t>(set != 0 ? set : default_single);
+    return static_cast<ev_ssize_t>(set != 0 ? set : default_single);
+}
+
+ev_ssize_t RateLimits::nominal_allowance(short direction) {
+    ev_ssize_t most = config_ != nullptr ? tokens(direction) : nominal_single(direction);
     if (group_ != nullptr) {
         const ev_ssize_t share = group_->share(direction);
         if (share == 0) {

@@ -52,6 +52,8 @@ public:
     /// Of its own bucket, which must be configured.
     ev_ssize_t tokens(short direction) noexcept;
     void take(short direction, ev_ssize_t count);
+    /// bufferevent_get_max_single_read() and its twin.
+    ev_ssize_t nominal_single(short direction) const noexcept;
     /// bufferevent_get_max_to_read() and its twin.
     ev_ssize_t nominal_allowance(short direction);
     std::size_t allowance(short direction);
