@@ -25,7 +25,7 @@ public:
 
     ~Filter() override {
         if (free_context_ != nullptr) {
-            free_context_(context_);
+            contained("the cleanup of a filter", [this] { free_context_(context_); });
         }
     }
 
@@ -63,7 +63,7 @@ private:
         if (direction == EV_WRITE) {
             push(BEV_NORMAL);
         } else if (announced || has_work(EV_READ, BEV_NORMAL)) {
-            pull();
+            pump(EV_READ, BEV_NORMAL);
         }
     }
 
@@ -100,17 +100,19 @@ private:
         return direction == EV_READ ? input_room() : room_below();
     }
 
+    bool may_produce(short direction, bufferevent_flush_mode mode) const noexcept {
+        return (enabled & direction) != 0 && room(direction, mode) > 0;
+    }
+
     bool has_work(short direction, bufferevent_flush_mode mode) const noexcept {
-        return (enabled & direction) != 0 && evbuffer_get_length(source(direction)) > 0 &&
-               room(direction, mode) > 0;
+        return evbuffer_get_length(source(direction)) > 0 && may_produce(direction, mode);
     }
 
     /// Calls the program's function for as long as it produces. It may hold data of its own, so it
     /// is called even with none to give, except for ordinary writing.
     Run run(short direction, bufferevent_flush_mode mode) {
         if (mode == BEV_NORMAL &&
-            !(direction == EV_READ ? (enabled & EV_READ) != 0 && input_room() > 0
-                                   : has_work(EV_WRITE, mode))) {
+            !(direction == EV_READ ? may_produce(EV_READ, mode) : has_work(EV_WRITE, mode))) {
             return Run::idle;
         }
         Run result = Run::idle;
@@ -129,29 +131,25 @@ private:
         return result;
     }
 
-    void pull() {
-        Run result = Run::idle;
-        do {
-            result = run(EV_READ, BEV_NORMAL);
-            if (result != Run::idle) {
-                trigger(EV_READ);
-            }
-        } while (result == Run::produced_and_willing && !freed() && has_work(EV_READ, BEV_NORMAL));
-    }
-
-    // What the write callback adds is taken by this loop, and not by a nested one.
-    bool push(bufferevent_flush_mode mode) {
-        const Raised raised{pushing_};
+    /// Runs the function and the program's callback in turn. Returns whether anything was produced.
+    bool pump(short direction, bufferevent_flush_mode mode) {
         bool any = false;
         Run result = Run::idle;
         do {
-            result = run(EV_WRITE, mode);
+            result = run(direction, mode);
             if (result != Run::idle) {
                 any = true;
-                trigger(EV_WRITE);
+                trigger(direction);
             }
-        } while (result == Run::produced_and_willing && has_work(EV_WRITE, mode));
+        } while (result == Run::produced_and_willing && (direction == EV_WRITE || !freed()) &&
+                 has_work(direction, mode));
         return any;
+    }
+
+    // What the write callback adds is taken by the same pump, and not by a nested one.
+    bool push(bufferevent_flush_mode mode) {
+        const Raised raised{pushing_};
+        return pump(EV_WRITE, mode);
     }
 
     std::array<bufferevent_filter_cb, 2> functions_;

@@ -36,6 +36,7 @@ struct evconnlistener final : evloom::libevent::Hooked {
 
     // A callback that is about to take the lock finds the listener disabled, and is waited for.
     ~evconnlistener() {
+        const evloom::core::Uncancellable guard;
         event_del_block(&retry_);
         event_del_block(&readable_);
         if ((flags_ & LEV_OPT_CLOSE_ON_FREE) != 0) {

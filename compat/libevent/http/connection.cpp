@@ -91,7 +91,8 @@ void evhttp_connection::close_socket() {
 
 void evhttp_connection::announce_close() {
     if (on_close != nullptr) {
-        on_close(this, on_close_argument);
+        evloom::libevent::contained("a close callback",
+                                    [this] { on_close(this, on_close_argument); });
     }
 }
 

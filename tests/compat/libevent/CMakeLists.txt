@@ -59,7 +59,8 @@ add_libevent_scenes(event PARTS core pthreads LABELS threads
 
 # http/
 add_libevent_scenes(http PARTS extra core SOURCES
-  http/client.c http/peer.c http/replies.c http/requests.c http/safety.c http/stage.c http/texts.c)
+  http/client.c http/peer.c http/replies.c http/requests.c http/safety.c http/stage.c http/texts.c
+  http/throwing.cpp)
 if(TARGET evloom_libevent_openssl)
   find_package(OpenSSL 3 REQUIRED COMPONENTS SSL)
   add_libevent_scenes(http_peers PARTS extra openssl core LIBRARIES OpenSSL::SSL
