@@ -132,10 +132,11 @@ SCENE(the_program_has_a_lost_greeting_sent_again) {
     while (next_datagram(1) == 0) {
         event_base_loop(base, EVLOOP_ONCE);
     }
-    while (DTLSv1_handle_timeout(ssl) == 0) {
+    /* On a busy machine OpenSSL finds the time up within the first call, and sends it itself. */
+    while (events_told < 2) {
+        MUST(DTLSv1_handle_timeout(ssl) >= 0);
         run_for(5);
     }
-    RUN_UNTIL(events_told == 2)
     SHOW_TEXT(SSL_get_version(ssl));
     carry(0, 100);
     free_sides();
