@@ -66,6 +66,7 @@ public:
     }
 
     void close() noexcept {
+        const core::Uncancellable guard;
         readable_.stop();
         writable_.stop();
         for (int error = outbox_.send(fd()); error != 0 && error != EAGAIN;

@@ -1,7 +1,8 @@
 #include "compat/common/diagnostics.hpp"
 
-#include "core/system/uncancellable.hpp"
 #include "loader/environment.hpp"
+
+#include <evloom/detail/uncancellable.hpp>
 
 #include <array>
 #include <cerrno>

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "core/engine/nanos.hpp"
-#include "core/system/uncancellable.hpp"
 
 #include <evloom/backend.h>
 #include <evloom/capabilities.hpp>
+#include <evloom/detail/uncancellable.hpp>
 
 #include <span>
 #include <utility>

@@ -1,7 +1,8 @@
 #include "core/engine/child_table.hpp"
 
 #include "core/engine/engine.hpp"
-#include "core/system/uncancellable.hpp"
+
+#include <evloom/detail/uncancellable.hpp>
 
 #include <cerrno>
 #include <csignal>

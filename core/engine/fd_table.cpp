@@ -1,7 +1,8 @@
 #include "core/engine/fd_table.hpp"
 
 #include "core/system/descriptors.hpp"
-#include "core/system/uncancellable.hpp"
+
+#include <evloom/detail/uncancellable.hpp>
 
 #include <algorithm>
 #include <cerrno>

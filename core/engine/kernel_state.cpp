@@ -2,7 +2,7 @@
 
 #include "core/engine/engine.hpp"
 
-#include "core/system/uncancellable.hpp"
+#include <evloom/detail/uncancellable.hpp>
 
 #include <cerrno>
 

@@ -1,7 +1,6 @@
 #include "core/engine/own_descriptor.hpp"
 
 #include "core/engine/engine.hpp"
-#include "core/system/uncancellable.hpp"
 
 #include <cerrno>
 
@@ -19,7 +18,6 @@ void OwnDescriptor::close() noexcept {
         return;
     }
     engine_.stop_io(head_, fd_.get());
-    const Uncancellable guard;
     if (std::exchange(head_.error, 0) == EBADF || !engine_.descriptors_intact()) {
         fd_.release();
     } else {

@@ -101,6 +101,8 @@ void NativeEngine::dispatch() {
         std::rethrow_exception(std::exchange(deferred_, nullptr));
     }
     const Hold hold{*this};
+    // Tasks and the network classes cannot be unwound at just any system call.
+    const Uncancellable guard;
     if (slow_hook_) [[unlikely]] {
         invoke_and_time_pending();
     } else {

@@ -2,7 +2,8 @@
 
 #include "core/native/native_engine.hpp"
 #include "core/system/fork_proof_mutex.hpp"
-#include "core/system/uncancellable.hpp"
+
+#include <evloom/detail/uncancellable.hpp>
 
 #include <cerrno>
 #include <csignal>

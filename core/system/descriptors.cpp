@@ -1,7 +1,8 @@
 #include "core/system/descriptors.hpp"
 
 #include "core/system/kernel_error.hpp"
-#include "core/system/uncancellable.hpp"
+
+#include <evloom/detail/uncancellable.hpp>
 
 #include <atomic>
 #include <cerrno>

@@ -1,7 +1,8 @@
 #include "core/system/file_hints.hpp"
 
 #include "core/system/descriptors.hpp"
-#include "core/system/uncancellable.hpp"
+
+#include <evloom/detail/uncancellable.hpp>
 
 #ifdef __linux__
 #include <cstring>

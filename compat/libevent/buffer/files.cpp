@@ -3,7 +3,8 @@
 
 #include "compat/libevent/buffer/evbuffer.hpp"
 #include "compat/libevent/common/log.hpp"
-#include "core/system/uncancellable.hpp"
+
+#include <evloom/detail/uncancellable.hpp>
 
 #include <atomic>
 #include <memory>

@@ -14,8 +14,7 @@ OverDescriptor::OverDescriptor(event_base* base, int fd, int options)
 OverDescriptor::~OverDescriptor() {
     // One that was never handed out leaves the descriptor to the program.
     if (retired() && has_option(BEV_OPT_CLOSE_ON_FREE) && ev_read.ev_fd >= 0) {
-        const core::Uncancellable guard;
-        ::close(ev_read.ev_fd);
+        Descriptor{ev_read.ev_fd}.reset();
     }
 }
 

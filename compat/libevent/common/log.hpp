@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compat/libevent/common/interface.hpp"
-#include "core/system/uncancellable.hpp"
 
+#include <evloom/detail/uncancellable.hpp>
 #include <evloom/export.hpp>
 
 #include <cerrno>

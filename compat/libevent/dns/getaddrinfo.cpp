@@ -275,9 +275,11 @@ private:
 };
 
 [[gnu::constructor]] void offer_address_lookup() {
-    address_lookup = {evdns_getaddrinfo, [](evdns_getaddrinfo_request* request) {
+    address_lookup = {evdns_getaddrinfo,
+                      [](evdns_getaddrinfo_request* request) {
                           return reinterpret_cast<AddressSearch*>(request)->abandon();
-                      }};
+                      },
+                      [](const evdns_base& resolver) { return resolver.events(); }};
 }
 
 } // namespace

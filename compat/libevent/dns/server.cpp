@@ -103,7 +103,7 @@ struct evdns_server_port : evloom::libevent::Hooked { // NOLINT(readability-iden
     void let_go() noexcept {
         if (--holds_ == 0) {
             flush();
-            ::close(socket_);
+            evloom::Descriptor{socket_}.reset();
             delete this;
         }
     }
@@ -172,6 +172,7 @@ private:
 
     /// A reply that the system refuses for good is lost, like any datagram.
     bool try_to_send(std::string_view reply, Peer& peer) const noexcept {
+        const evloom::core::Uncancellable guard;
         return evloom::net::uninterrupted([&] {
                    return ::sendto(socket_, reply.data(), reply.size(), MSG_DONTWAIT | MSG_NOSIGNAL,
                                    peer.size > 0 ? peer.data() : nullptr, peer.size);

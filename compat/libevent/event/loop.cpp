@@ -183,6 +183,7 @@ bool event_base::call_next() {
     }
     const bool own = (head->flags & Head::internal) != 0;
     now();
+    const core::Uncancellable guard;
     try {
         head->function(this, head, events);
     } catch (const std::bad_alloc& failure) {

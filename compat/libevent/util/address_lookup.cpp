@@ -1,12 +1,12 @@
 #include "compat/libevent/util/address_lookup.hpp"
 
-#include "compat/libevent/dns/base.hpp"
+#include "compat/libevent/event/services.hpp"
 
 namespace evloom::libevent {
 
 AddressLookup address_lookup;
 
-PendingLookup::PendingLookup(const evdns_base& resolver) : base_{resolver.events()} {
+PendingLookup::PendingLookup(const evdns_base& resolver) : base_{address_lookup.base_of(resolver)} {
     if (base_ != nullptr) {
         const NativeAccess access{*base_};
         end_of_base_.emplace(access.loop(), [this] { base_ = nullptr; }).start();
@@ -14,8 +14,10 @@ PendingLookup::PendingLookup(const evdns_base& resolver) : base_{resolver.events
 }
 
 PendingLookup::~PendingLookup() {
-    const dns::Access access{base_};
-    end_of_base_.reset();
+    if (base_ != nullptr) {
+        const NativeAccess access{*base_};
+        end_of_base_.reset();
+    }
 }
 
 } // namespace evloom::libevent

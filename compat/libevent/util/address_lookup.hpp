@@ -23,6 +23,8 @@ struct AddressLookup {
                                         void (*done)(int, evutil_addrinfo*, void*), void* argument);
     /// Ends it without a callback. False if another thread is about to make that call.
     bool (*abandon)(evdns_getaddrinfo_request*);
+    /// Null if that has been freed.
+    event_base* (*base_of)(const evdns_base&);
 };
 
 EVLOOM_API extern AddressLookup address_lookup;

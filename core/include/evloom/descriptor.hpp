@@ -1,5 +1,7 @@
 #pragma once
 
+#include <evloom/detail/uncancellable.hpp>
+
 #include <utility>
 
 #include <unistd.h>
@@ -27,6 +29,7 @@ public:
     /// Closes the descriptor, and owns `fd` instead.
     void reset(int fd = -1) noexcept {
         if (const int former = std::exchange(fd_, fd); former >= 0) {
+            const core::Uncancellable guard;
             ::close(former);
         }
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Not part of the API.
+
 #include <pthread.h>
 
 namespace evloom::core {
