@@ -14,6 +14,7 @@
 #include <evloom/evloom.hpp>
 
 #include <semaphore>
+#include <thread>
 
 namespace evloom::test {
 namespace {
@@ -139,6 +140,37 @@ TEST_P(GuestTest, LeavesNothingWhenDestroyedWithEverythingActive) {
             EXPECT_TRUE(before.unchanged());
         }
     }
+}
+
+// Not among the thread tests, since ThreadSanitizer loses track of a thread cancelled in a wait.
+TEST_P(GuestTest, ACancelledThreadEndsInTheWaitAndNotInACallback) {
+    Loop loop = open();
+    bool task_ended = false;
+    bool run_returned = false;
+    const auto cancel_own_thread = [&]() -> Task<> {
+        ::pthread_cancel(::pthread_self());
+        ::pthread_testcancel();
+        task_ended = true;
+        co_return;
+    };
+    std::thread{[&] {
+        Timer patience{loop, [] {}};
+        patience.start(10s);
+        spawn(loop, cancel_own_thread);
+        loop.run();
+        run_returned = true;
+    }}.join();
+    EXPECT_TRUE(task_ended);
+    EXPECT_FALSE(run_returned);
+
+    bool closed = false;
+    std::thread{[&] {
+        Pipe pipe;
+        ::pthread_cancel(::pthread_self());
+        pipe.reader.reset();
+        closed = true;
+    }}.join();
+    EXPECT_TRUE(closed);
 }
 
 TEST_P(GuestTest, WritesNothingToTheStandardStreams) {

@@ -25,36 +25,6 @@ void on_a_new_thread(const std::function<void()>& body) {
 
 EVLOOM_BACKEND_SUITE(ThreadTest, BackendTest);
 
-TEST_P(ThreadTest, ACancelledThreadEndsInTheWaitAndNotInACallback) {
-    Loop loop = open();
-    bool task_ended = false;
-    bool run_returned = false;
-    const auto cancel_own_thread = [&]() -> Task<> {
-        ::pthread_cancel(::pthread_self());
-        ::pthread_testcancel();
-        task_ended = true;
-        co_return;
-    };
-    on_a_new_thread([&] {
-        Timer patience{loop, [] {}};
-        patience.start(10s);
-        spawn(loop, cancel_own_thread);
-        loop.run();
-        run_returned = true;
-    });
-    EXPECT_TRUE(task_ended);
-    EXPECT_FALSE(run_returned);
-
-    bool closed = false;
-    on_a_new_thread([&] {
-        Pipe pipe;
-        ::pthread_cancel(::pthread_self());
-        pipe.reader.reset();
-        closed = true;
-    });
-    EXPECT_TRUE(closed);
-}
-
 TEST_P(ThreadTest, ALoopMovesOnAfterItsThreadHasEnded) {
     const SocketPair pair;
     std::optional<Loop> loop;
