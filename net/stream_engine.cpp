@@ -1,5 +1,6 @@
 #include "net/stream_engine.hpp"
 
+#include "core/native/native_engine.hpp"
 #include "core/system/fork_count.hpp"
 
 #include <algorithm>
@@ -11,6 +12,9 @@ namespace {
 /// From this size on there is nothing to gain from gathering, and sending while the bytes are in
 /// the cache also frees their block for the next stream's read.
 constexpr std::size_t large_write = 8 * 1024;
+/// With more callbacks than this to come, a reply does not wait for them. Its socket would have
+/// left the cache by then.
+constexpr std::size_t long_backlog = 256;
 /// How much one stream sends before the others get their turn.
 constexpr std::size_t send_budget = 1024 * 1024;
 /// More than a socket holds, and an end to reading from a peer that has not left after all.
@@ -200,6 +204,10 @@ void Stream::Engine::transport_ready(Events ready) {
     }
     if (has(ready, Events::read) && reading()) {
         closing_ ? discard_input() : receive();
+        if (!blocked_ && chores_.pending() &&
+            core::Access::engine(chores_).pending().size() > long_backlog) {
+            send();
+        }
     }
 }
 

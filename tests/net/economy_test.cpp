@@ -186,6 +186,28 @@ TEST_P(Economy, AnIterationsSmallWritesLeaveInOneCall) {
     EXPECT_EQ(::read(far.get(), message, sizeof message), 4);
 }
 
+TEST_P(Economy, AReplyDoesNotWaitForALongBacklog) {
+    int ends[2];
+    ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    Stream stream{loop(), Descriptor{ends[0]}};
+    const Descriptor far{ends[1]};
+    stream.on_data([&](Buffer& input) { stream.write(input); });
+    loop().run_nowait();
+
+    std::array<char, 16> message{};
+    std::vector<ssize_t> sizes;
+    std::deque<Timer> backlog;
+    while (backlog.size() < 300) {
+        backlog.emplace_back(
+            loop(), [&] { sizes.push_back(::read(far.get(), message.data(), message.size())); });
+        backlog.back().start(0s);
+    }
+    ASSERT_EQ(::write(far.get(), "ab", 2), 2);
+    loop().run_nowait();
+    ASSERT_EQ(sizes.size(), backlog.size());
+    EXPECT_EQ(sizes.front(), 2);
+}
+
 // Each attempt runs on a new thread, whose cache of blocks is empty.
 TEST(BufferEconomy, ACallThatRunsOutOfMemoryChangesNothing) {
     const std::string small = pattern(1000);

@@ -89,8 +89,8 @@ public:
 
     /// Removing from a full input resumes reading.
     Buffer& input() const noexcept;
-    /// What is added here is sent when this iteration's callbacks are done, in one call if it can
-    /// be.
+    /// What is added here is sent by the time this iteration's callbacks are done, in one call if
+    /// it can be.
     Buffer& output() const noexcept;
 
     /// Adds to the output, and sends a large amount at once. Returns whether more is welcome: false
