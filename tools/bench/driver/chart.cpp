@@ -29,7 +29,8 @@ constexpr Headline headlines[] = {
     {"echo", "TCP echo on bare watchers"},
     {"programs.nghttpd", "nghttpd, unchanged"},
     {"programs.memcached", "memcached, unchanged"},
-    {"dns.client", "DNS look-ups"},
+    {"dns.client", "DNS look-ups in a burst"},
+    {"dns.lone", "DNS look-ups one at a time"},
     {"loop.life", "making a loop"},
     {"programs.start.time", "starting a minimal C program"},
 };
