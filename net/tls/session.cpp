@@ -264,8 +264,10 @@ std::error_code Session::renew_keys() {
     }
     {
         const CleanErrorQueue clean;
-        if ((SSL_version(ssl()) >= TLS1_3_VERSION ? SSL_key_update(ssl(), SSL_KEY_UPDATE_REQUESTED)
-                                                  : SSL_renegotiate(ssl())) != 1) {
+        // The numbers of all versions of DTLS are above those of TLS.
+        const bool updates = SSL_is_dtls(ssl()) == 0 && SSL_version(ssl()) >= TLS1_3_VERSION;
+        if ((updates ? SSL_key_update(ssl(), SSL_KEY_UPDATE_REQUESTED) : SSL_renegotiate(ssl())) !=
+            1) {
             return error_of(ERR_peek_last_error());
         }
     }

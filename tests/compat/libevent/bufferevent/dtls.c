@@ -118,6 +118,20 @@ SCENE(dtls_divides_no_message_of_a_long_queue) {
     tear_down();
 }
 
+SCENE(dtls_renegotiates) {
+    set_up_for(DTLS_method());
+    SSL_CTX_set_options(context, SSL_OP_ALLOW_CLIENT_RENEGOTIATION);
+    start_sides(connected_bio, BEV_OPT_CLOSE_ON_FREE);
+    RUN_UNTIL(events_told == 2)
+    MUST(bufferevent_ssl_renegotiate(sides[0]) == 0);
+    RUN_UNTIL(events_told == 3)
+    SHOW(SSL_total_renegotiations(bufferevent_openssl_get_ssl(sides[0])));
+    carry(0, 100);
+    carry(1, 100);
+    free_sides();
+    tear_down();
+}
+
 static unsigned resend_soon(SSL* ssl, unsigned former) {
     (void)ssl;
     return former == 0 ? 20000 : 60000000;
