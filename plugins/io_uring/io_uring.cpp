@@ -221,6 +221,8 @@ private:
     int collect(int64_t timeout_ns) {
         arm_listed();
         if (timeout_ns == 0 && unarmed_.empty() && !needs_kernel()) {
+            // Or the thread of a loop that never sleeps could not be cancelled.
+            ::pthread_testcancel();
             return failure_;
         }
         int completions = exchange(unarmed_.empty() ? timeout_ns : 0, true);

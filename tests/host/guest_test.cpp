@@ -173,6 +173,23 @@ TEST_P(GuestTest, ACancelledThreadEndsInTheWaitAndNotInACallback) {
     EXPECT_TRUE(closed);
 }
 
+TEST_P(GuestTest, TheThreadOfALoopThatNeverSleepsCanBeCancelled) {
+    Loop loop = open();
+    int turns = 0;
+    std::thread{[&] {
+        Idle busy{loop, [&] {
+                      if (++turns == 10) {
+                          ::pthread_cancel(::pthread_self());
+                      } else if (turns > 10) {
+                          loop.stop();
+                      }
+                  }};
+        busy.start();
+        loop.run();
+    }}.join();
+    EXPECT_EQ(turns, 10);
+}
+
 TEST_P(GuestTest, WritesNothingToTheStandardStreams) {
     const auto troubles = [] {
         std::optional<Loop> loop = open();
