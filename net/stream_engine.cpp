@@ -55,6 +55,7 @@ void Stream::Engine::disown() noexcept {
     try {
         // So that the peer hears of it even if the loop never runs again.
         if (!busy) {
+            const core::Uncancellable guard;
             input_.clear();
             settle();
         }

@@ -16,6 +16,7 @@ namespace {
 int why_not_reapable(pid_t pid) noexcept {
     siginfo_t unused{};
     const int options = WEXITED | WNOHANG | WNOWAIT;
+    const Uncancellable guard;
     return ::waitid(P_PID, static_cast<id_t>(pid), &unused, options) == 0 ? 0 : errno;
 }
 

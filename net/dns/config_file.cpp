@@ -23,6 +23,7 @@ std::string read_text(const std::string& path) {
         return std::system_error{error, std::generic_category(),
                                  "evloom: cannot read " + path + cause};
     };
+    const core::Uncancellable guard;
     // Without O_NONBLOCK, a FIFO would stall the loop.
     const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
     struct stat status {};

@@ -17,6 +17,7 @@ struct Wire::Method {
     /// False if it fails.
     static bool serve_foreign_call(Wire& wire, Events needed) noexcept try {
         if (!wire.in_own_call) {
+            const core::Uncancellable guard;
             wire.on_foreign_call(needed);
         }
         return true;

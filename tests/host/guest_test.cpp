@@ -190,6 +190,17 @@ TEST_P(GuestTest, TheThreadOfALoopThatNeverSleepsCanBeCancelled) {
     EXPECT_EQ(turns, 10);
 }
 
+TEST_P(GuestTest, AThreadThatIsToBeCancelledMayWatchAChild) {
+    Loop loop = open();
+    const WaitingChild child;
+    Child watcher{loop, [] {}};
+    std::thread{[&] {
+        ::pthread_cancel(::pthread_self());
+        watcher.start(child.pid());
+    }}.join();
+    EXPECT_TRUE(watcher.active());
+}
+
 TEST_P(GuestTest, WritesNothingToTheStandardStreams) {
     const auto troubles = [] {
         std::optional<Loop> loop = open();

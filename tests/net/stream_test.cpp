@@ -7,6 +7,7 @@
 #include <evloom/timer.hpp>
 
 #include <algorithm>
+#include <thread>
 
 #include <fcntl.h>
 
@@ -159,6 +160,19 @@ TEST_P(StreamTest, ADestroyedStreamStillSendsWhatIsQueued) {
         EXPECT_EQ(receiver.closed, success);
         EXPECT_FALSE(sender.closed);
     });
+}
+
+TEST_P(StreamTest, MayBeDestroyedByAThreadThatIsToBeCancelled) {
+    int ends[2];
+    ASSERT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    const Descriptor far{ends[1]};
+    std::thread{[&] {
+        Stream stream{loop(), Descriptor{ends[0]}};
+        stream.write("bye");
+        ::pthread_cancel(::pthread_self());
+    }}.join();
+    char received[8];
+    EXPECT_EQ(::read(far.get(), received, sizeof received), 3);
 }
 
 TEST_P(StreamTest, AbortDropsWhatIsQueued) {

@@ -55,6 +55,7 @@ bool TlsDriver::must_hand_back() const noexcept {
 }
 
 net::Buffer TlsDriver::end() noexcept {
+    const core::Uncancellable guard;
     in_session([&] { return session_->flush(); });
     net::Buffer rest{std::move(read_ahead())};
     session_.reset();

@@ -249,6 +249,26 @@ SCENE(borrows_an_open_ssl_object) {
     SHOW(is_open(ends[0]));
 }
 
+static void* shut_down_while_cancelled(void* ssl) {
+    pthread_cancel(pthread_self());
+    SSL_shutdown(ssl);
+    pthread_testcancel();
+    return NULL;
+}
+
+OURS(a_cancellation_waits_for_the_programs_own_call_of_openssl) {
+    set_up();
+    connect_both(over_socket);
+    SSL* ssl = bufferevent_openssl_get_ssl(client);
+    pthread_t thread;
+    void* result = NULL;
+    MUST(pthread_create(&thread, NULL, shut_down_while_cancelled, ssl) == 0);
+    MUST(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+    MUST((SSL_get_shutdown(ssl) & SSL_SENT_SHUTDOWN) != 0);
+    free_both();
+    tear_down();
+}
+
 static void renegotiate(enum Kind kind, int version) {
     SSL_CTX_set_max_proto_version(context, version);
     SSL_CTX_set_options(context, SSL_OP_ALLOW_CLIENT_RENEGOTIATION);

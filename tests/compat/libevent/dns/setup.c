@@ -1,6 +1,8 @@
 /* Name servers, options, search lists and resolv.conf. Only the stage's server is ever asked. */
 #include "stage.h"
 
+#include <pthread.h>
+
 static void show_servers(struct evdns_base* dns) {
     for (int index = 0; index <= evdns_base_count_nameservers(dns); ++index) {
         struct sockaddr_in6 address = {0};
@@ -251,6 +253,26 @@ SCENE(resolv_conf_files) {
     look_up(dns, "drop", 0);
     settle();
     SHOW(questions);
+    evdns_base_free(dns, 0);
+    close_stage();
+}
+
+static void* parse_while_cancelled(void* dns) {
+    const char* path = file_with("nameserver 127.0.0.2\n");
+    pthread_cancel(pthread_self());
+    evdns_base_resolv_conf_parse(dns, DNS_OPTION_NAMESERVERS, path);
+    pthread_testcancel();
+    return NULL;
+}
+
+OURS(a_cancellation_waits_for_a_file_to_be_read) {
+    open_stage();
+    struct evdns_base* dns = new_resolver();
+    pthread_t thread;
+    void* result = NULL;
+    MUST(pthread_create(&thread, NULL, parse_while_cancelled, dns) == 0);
+    MUST(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+    MUST(evdns_base_count_nameservers(dns) == 2);
     evdns_base_free(dns, 0);
     close_stage();
 }
