@@ -353,6 +353,9 @@ TEST(Address, RefusesAPortThatWouldWrapAround) {
     EXPECT_THROW(Address("::1", 65536), std::invalid_argument);
     EXPECT_THROW(Address("::1", 80).with_port(-1), std::invalid_argument);
     EXPECT_EQ(Address("::1", 65535L).port(), 65535);
+    enum { http = 80, too_high = 65536 };
+    EXPECT_EQ(Address("::1", http).port(), 80);
+    EXPECT_THROW(Address("::1", too_high), std::invalid_argument);
 }
 
 TEST(Handler, IsEmptyIfMadeFromSomethingEmpty) {

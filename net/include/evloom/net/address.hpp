@@ -24,6 +24,9 @@ public:
             throw std::invalid_argument{"evloom: there is no port " + std::to_string(number)};
         }
     }
+    template <typename Enumeration>
+        requires std::is_enum_v<Enumeration> && std::convertible_to<Enumeration, long long>
+    Port(Enumeration number) : Port{+number} {}
 
     std::uint16_t value() const noexcept { return value_; }
 
