@@ -111,7 +111,7 @@ std::span<char> Buffer::reserve(std::size_t count) {
         return room;
     }
     drop_reservation();
-    reserved_ = Segment::make(count).release();
+    reserved_ = Segment::make(block_size(count)).release();
     return {reserved_->data, reserved_->capacity};
 }
 
@@ -336,6 +336,10 @@ std::optional<std::string> Buffer::read_line(LineEnd end) {
     return text;
 }
 
+[[gnu::always_inline]] inline std::size_t Buffer::block_size(std::size_t count) const noexcept {
+    return std::max(count, std::size_t{least_kibibytes_} * 1024);
+}
+
 void Buffer::push_back(Segment* segment) noexcept {
     segment->next = nullptr;
     (tail_ == nullptr ? head_ : tail_->next) = segment;
@@ -364,7 +368,7 @@ Segment* Buffer::pop_front() noexcept {
         return;
     }
     if (tail_ == nullptr && bytes.size() <= Segment::large) {
-        head_ = tail_ = Segment::make(bytes.size()).release();
+        head_ = tail_ = Segment::make(block_size(bytes.size())).release();
     } else if (tail_ == nullptr || bytes.size() > tail_->room_after()) {
         copy_to_new_blocks(bytes);
         return;
@@ -385,7 +389,7 @@ void Buffer::copy_to_new_blocks(std::string_view bytes) {
     // Blocks grow only as they are filled. Otherwise each short header between borrowed or shared
     // pieces would tie up a large one.
     const std::size_t grown =
-        tail_ == nullptr ? 0 : std::min(2 * tail_->capacity, size_in_memory());
+        block_size(tail_ == nullptr ? 0 : std::min(2 * tail_->capacity, size_in_memory()));
     const auto take_block = [grown](std::string_view& rest) {
         Segment::Owned block =
             Segment::make(std::min(std::max(rest.size(), grown), Segment::large));

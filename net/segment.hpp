@@ -89,6 +89,10 @@ struct Segment {
 struct Chain {
     static Segment* head(const Buffer& buffer) noexcept { return buffer.head_; }
 
+    /// Keeps the first KiB in one segment, however it is appended, as libevent nearly does. That
+    /// matters where each segment is sent as a datagram.
+    static void use_roomy_blocks(Buffer& buffer) noexcept { buffer.least_kibibytes_ = 1; }
+
     /// What Buffer::commit() would take its bytes from.
     static std::span<char> room(const Buffer& buffer) noexcept {
         Segment* last = buffer.reserved_ != nullptr ? buffer.reserved_ : buffer.tail_;

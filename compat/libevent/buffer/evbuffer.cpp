@@ -4,6 +4,7 @@
 
 #include "compat/libevent/common/log.hpp"
 #include "compat/libevent/event/services.hpp"
+#include "net/segment.hpp"
 
 #include <memory>
 #include <mutex>
@@ -49,10 +50,13 @@ private:
     evbuffer& buffer_;
 };
 
-evbuffer::evbuffer() noexcept = default;
+evbuffer::evbuffer() noexcept {
+    evloom::net::detail::Chain::use_roomy_blocks(bytes);
+}
 
-evbuffer::evbuffer(Owner& owner, Owner::Interest interest) noexcept
-    : interest_{interest}, owner_{&owner} {
+evbuffer::evbuffer(Owner& owner, Owner::Interest interest) noexcept : evbuffer{} {
+    interest_ = interest;
+    owner_ = &owner;
     observe_if_needed();
 }
 

@@ -171,6 +171,7 @@ private:
     template <typename Search>
     std::size_t find_byte(std::size_t from, Search search) const;
 
+    std::size_t block_size(std::size_t count) const noexcept;
     void push_back(Segment* segment) noexcept;
     void push_front(Segment* segment) noexcept;
     Segment* pop_front() noexcept;
@@ -205,6 +206,8 @@ private:
     /// No line end of the kind `scanned_for_` is complete before this offset.
     mutable std::size_t scanned_ = 0;
     mutable LineEnd scanned_for_ = LineEnd::lf_or_crlf;
+    /// The least size of a block for appended bytes.
+    std::uint8_t least_kibibytes_ = 0;
 };
 
 } // namespace evloom::net

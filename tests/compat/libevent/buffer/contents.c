@@ -247,7 +247,7 @@ OURS(failed_allocations_change_nothing) {
     allocations_left = 2;
     struct evbuffer* buffer = buffer_of("line\n");
     static const char large[100000];
-    MUST(evbuffer_add(buffer, large, sizeof large) == -1 && evbuffer_expand(buffer, 1000) == -1);
+    MUST(evbuffer_add(buffer, large, sizeof large) == -1 && evbuffer_expand(buffer, 5000) == -1);
     MUST(evbuffer_prepend(buffer, "x", 1) == -1);
     MUST(evbuffer_add_reference(buffer, "x", 1, tell_cleanup, "refused") == -1);
     const int fd = file_of("file", 4);

@@ -118,6 +118,33 @@ SCENE(dtls_divides_no_message_of_a_long_queue) {
     tear_down();
 }
 
+SCENE(dtls_keeps_whole_a_message_that_is_added_in_pieces) {
+    static const char body[900];
+    set_up_for(DTLS_method());
+    start_sides(connected_bio, BEV_OPT_CLOSE_ON_FREE);
+    RUN_UNTIL(events_told == 2)
+    bufferevent_disable(sides[1], EV_READ);
+    struct evbuffer* output = bufferevent_get_output(sides[0]);
+    struct evbuffer* head = evbuffer_new();
+    for (int way = 0; way < 3; ++way) {
+        if (way == 0) {
+            evbuffer_add(output, "head", 4);
+        } else if (way == 1) {
+            evbuffer_add_printf(output, "%d", way);
+        } else {
+            evbuffer_add(head, "head", 4);
+            evbuffer_add_buffer(output, head);
+        }
+        evbuffer_add(output, body, sizeof body);
+        RUN_UNTIL(evbuffer_get_length(output) == 0)
+        SHOW(next_datagram(1) > sizeof body);
+        SHOW(next_datagram(1));
+    }
+    evbuffer_free(head);
+    free_sides();
+    tear_down();
+}
+
 SCENE(dtls_renegotiates) {
     set_up_for(DTLS_method());
     SSL_CTX_set_options(context, SSL_OP_ALLOW_CLIENT_RENEGOTIATION);
