@@ -34,22 +34,23 @@ std::string_view extent_at(const Buffer& bytes, std::size_t offset) {
 int peek_extents(const Buffer& bytes, std::size_t offset, std::size_t end, bool counts_all,
                  std::span<evbuffer_iovec> extents) {
     const std::size_t most = counts_all ? INT_MAX : extents.size();
-    // Segments in memory at the front are simply walked. Others are found by their offsets.
-    const Segment* segment = offset == 0 ? Chain::head(bytes) : nullptr;
     std::size_t count = 0;
-    for (; offset < end && count < most; ++count) {
-        std::string_view extent;
-        if (segment != nullptr && !segment->in_file()) [[likely]] {
-            extent = {segment->data, segment->size};
-            segment = segment->next;
-        } else {
-            extent = extent_at(bytes, offset);
-            segment = nullptr;
-        }
-        if (count < extents.size()) {
+    const auto take = [&](std::string_view extent) {
+        if (count < extents.size()) [[likely]] {
             extents[count] = {const_cast<char*>(extent.data()), extent.size()};
         }
+        ++count;
         offset += extent.size();
+    };
+    // Segments in memory at the front are simply walked. Others are found by their offsets.
+    if (offset == 0) {
+        for (const Segment* segment = Chain::head(bytes);
+             offset < end && count < most && !segment->in_file(); segment = segment->next) {
+            take({segment->data, segment->size});
+        }
+    }
+    while (offset < end && count < most) {
+        take(extent_at(bytes, offset));
     }
     return static_cast<int>(count);
 }
