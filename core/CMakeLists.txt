@@ -23,6 +23,7 @@ add_library(evloom_core OBJECT
   engine/stat_table.cpp
   engine/timer_heap.cpp
   engine/timer_queue.cpp
+  engine/timer_sort.cpp
   engine/timer_wheel.cpp
   engine/waker.cpp
   native/inbox.cpp

@@ -4,7 +4,9 @@
 
 #include "core/engine/nanos.hpp"
 
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 namespace evloom::libev {
 
@@ -14,8 +16,10 @@ using core::Nanos;
 /// that adding it to the steady clock cannot overflow.
 inline Nanos to_nanos(double seconds) noexcept {
     constexpr Nanos longest = Nanos{1} << 62;
+    // As integers, magnitudes compare alike and sooner, and NaN is the greatest.
+    const auto magnitude = [](double value) { return std::bit_cast<std::uint64_t>(value) << 1U; };
     const double nanos = seconds * 1e9 + 0.5;
-    if (std::fabs(nanos) < static_cast<double>(longest)) [[likely]] {
+    if (magnitude(seconds) < magnitude(static_cast<double>(longest) / 1e9)) [[likely]] {
         return static_cast<Nanos>(nanos);
     }
     return std::isnan(nanos) ? 0 : nanos > 0 ? longest : -longest;

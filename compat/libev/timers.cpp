@@ -85,7 +85,7 @@ void ev_timer_start(ev_loop* loop, ev_timer* w) {
 
 void ev_timer_stop(ev_loop* loop, ev_timer* w) {
     Head& head = head_of(w);
-    if (head.slot != 0) {
+    if (head.slot != 0) [[likely]] {
         w->at = seconds_left(*loop, *w);
         loop->stop_timer(head);
     } else if (head.pending != 0) {

@@ -171,7 +171,7 @@ public:
 
     void stop_timer(Head& watcher) noexcept {
         pending_.cancel(watcher);
-        if (watcher.slot != 0) {
+        if (watcher.slot != 0) [[likely]] {
             roster_.forget(watcher);
             timers_.stop(watcher);
         }

@@ -82,7 +82,7 @@ public:
 
     /// Returns the events that the watcher would have got. Its node stays listed, but empty.
     int cancel(Head& watcher) noexcept {
-        if (watcher.pending == 0) {
+        if (watcher.pending == 0) [[likely]] {
             return 0;
         }
         Node& node = nodes_[std::exchange(watcher.pending, 0)];

@@ -1,6 +1,6 @@
 #include "core/engine/timer_queue.hpp"
 
-#include <boost/sort/pdqsort/pdqsort.hpp>
+#include "core/engine/timer_sort.hpp"
 
 #include <algorithm>
 
@@ -19,10 +19,7 @@ void sort_batch(std::span<TimerEntry> batch, TimerQueue::Order order) noexcept {
     }
     // The batch was filled backwards, so timers that came in order, as equal deadlines do, are
     // sorted already.
-    const auto later = [](const TimerEntry& left, const TimerEntry& right) { return right < left; };
-    if (!std::ranges::is_sorted(batch, later)) {
-        boost::sort::pdqsort_branchless(batch.begin(), batch.end(), later);
-    }
+    sort_latest_first(batch);
     if (order == TimerQueue::Order::earliest_first) {
         std::ranges::reverse(batch);
     }
@@ -43,11 +40,21 @@ void TimerQueue::make_room() {
     most_arrivals_ = static_cast<std::uint32_t>(arrivals_.size() - 1);
 }
 
-inline void TimerQueue::file_in_wheel(const TimerEntry& entry) noexcept {
-    if (!wheel_.has_spare_block() && !wheel_.has_room_for(entry.deadline)) [[unlikely]] {
+[[gnu::always_inline]] inline void TimerQueue::file_in_wheel(const TimerEntry& entry) noexcept {
+    ++size_;
+    note_length(entry.deadline);
+    if (!wheel_.try_insert(entry)) [[unlikely]] {
+        file_in_new_block(entry);
+    }
+}
+
+[[gnu::noinline]] void TimerQueue::file_in_new_block(const TimerEntry& entry) noexcept {
+    if (!wheel_.has_spare_block()) {
         wheel_.take_sparse([this](const TimerEntry& moved) { refile(moved); });
     }
-    file(entry, false);
+    if (!wheel_.insert(entry)) {
+        heap_.push(entry);
+    }
 }
 
 void TimerQueue::start(Head& watcher, Nanos deadline) noexcept {
@@ -62,7 +69,7 @@ void TimerQueue::file_arrivals() noexcept {
         if (entry.watcher == nullptr) {
             continue;
         }
-        if (size_ < handful) {
+        if (size_ < handful) [[unlikely]] {
             file(entry, true);
         } else {
             file_in_wheel(entry);

@@ -75,8 +75,10 @@ public:
             [[unlikely]] {
             return false;
         }
-        wheel_.entry_of(watcher.slot) = {deadline, next_order_++, &watcher};
         note_length(deadline);
+        TimerEntry& entry = wheel_.entry_of(watcher.slot);
+        entry.order = next_order_++;
+        entry.deadline = deadline;
         return true;
     }
 
@@ -142,6 +144,7 @@ private:
     }
 
     void file_in_wheel(const TimerEntry& entry) noexcept;
+    void file_in_new_block(const TimerEntry& entry) noexcept;
     void file_arrivals() noexcept;
     void refile(const TimerEntry& entry) noexcept;
     std::span<const TimerEntry> take_due_entries(Nanos now, Order order) noexcept;

@@ -47,19 +47,19 @@ public:
         return 63U ^ static_cast<unsigned>(std::countl_zero(2 * ticks + 1));
     }
 
-    /// Whether insert() would do without another block.
-    bool has_room_for(Nanos deadline) const noexcept {
-        return has_room(buckets_[home_of(deadline)]);
+    /// insert(), if that does without another block.
+    bool try_insert(const TimerEntry& entry) noexcept {
+        Bucket& bucket = buckets_[home_of(entry.deadline)];
+        if (!has_room(bucket)) [[unlikely]] {
+            return false;
+        }
+        fill_next(bucket, entry);
+        return true;
     }
 
     /// Fails only if memory has run out.
     bool insert(const TimerEntry& entry) noexcept {
-        const Index home = home_of(entry.deadline);
-        if (!has_room(buckets_[home])) [[unlikely]] {
-            return extend(home, entry);
-        }
-        fill_next(buckets_[home], entry);
-        return true;
+        return try_insert(entry) || extend(home_of(entry.deadline), entry);
     }
 
     void erase(Slot slot) noexcept {
