@@ -20,6 +20,9 @@ using detail::Segment;
 
 /// Up to this size, copying bytes is cheaper than another link in the chain.
 constexpr std::size_t small_piece = 512;
+/// With Chain::keep_messages(): the least block, and the most of a divided segment that is copied.
+constexpr std::size_t message_block = 1024;
+constexpr std::size_t message_piece = 2048;
 
 Segment::Owned make_external(std::size_t size, Handler<>& release) {
     try {
@@ -91,13 +94,14 @@ void Buffer::prepend(std::string_view bytes) {
     }
     const std::size_t here = head_ == nullptr ? 0 : std::min(head_->room_before(), bytes.size());
     const std::string_view rest = bytes.substr(0, bytes.size() - here);
-    Segment::Owned fresh = rest.empty() ? nullptr : Segment::make(rest.size());
+    const std::size_t after = head_ == nullptr ? block_size(0) : 0;
+    Segment::Owned fresh = rest.empty() ? nullptr : Segment::make(block_size(rest.size()) + after);
     if (here > 0) {
         detail::Chain::copy_to_front(*this, bytes.substr(rest.size()));
     }
     if (fresh) {
-        // At the end of its block, which leaves the room to further calls.
-        fresh->data += fresh->capacity - rest.size();
+        // Late in its block, which leaves the room to further calls.
+        fresh->data += fresh->capacity - after - rest.size();
         fill(*fresh, rest);
         push_front(fresh.release());
         front_changed();
@@ -154,7 +158,8 @@ std::size_t Buffer::splice(Buffer& from, std::size_t count) {
         return 0;
     }
     Segment& first = *from.head_;
-    if (count <= std::min(first.size, small_piece) && !first.in_file() && !first.is_awaited() &&
+    const std::size_t joinable = first.size - (keeps_messages_ ? 1 : 0);
+    if (count <= std::min(joinable, small_piece) && !first.in_file() && !first.is_awaited() &&
         tail_ != nullptr && count <= tail_->room_after()) {
         copy_in({first.data, count});
         from.remove(count);
@@ -171,12 +176,16 @@ std::size_t Buffer::splice(Buffer& from, std::size_t count) {
 void Buffer::take_part(Buffer& from, std::size_t count) {
     const auto [divided, whole] = from.locate(count);
     const std::size_t rest = count - whole;
+    const bool copies =
+        rest > 0 && rest <= (keeps_messages_ ? message_piece : small_piece) && !divided->in_file();
     Segment::Owned last;
-    if (rest > small_piece || (rest > 0 && divided->in_file())) {
-        last = divided->share(rest);
+    if (copies) {
+        Segment* before = whole == 0 ? tail_ : from.locate(whole - 1).segment;
+        if (before == nullptr || rest > before->room_after()) {
+            last = Segment::make(block_size(rest));
+        }
     } else if (rest > 0) {
-        last = Segment::make(rest);
-        fill(*last, {divided->data, rest});
+        last = divided->share(rest);
     }
     while (from.head_ != divided) {
         push_back(from.pop_front());
@@ -184,8 +193,12 @@ void Buffer::take_part(Buffer& from, std::size_t count) {
     from.front_changed();
     if (last) {
         push_back(last.release());
-        from.remove(rest);
     }
+    if (copies) {
+        fill(*tail_, {divided->data, rest});
+        size_ += rest;
+    }
+    from.remove(rest);
 }
 
 void Buffer::splice_back(Buffer& from) noexcept {
@@ -294,7 +307,7 @@ std::string_view Buffer::pull_up(std::size_t count) {
         remove(missing);
     } else {
         // The spare room keeps it linear to pull up everything again as more arrives.
-        joined = Segment::make(count <= Segment::large ? count : count + count / 2);
+        joined = Segment::make(count <= Segment::large ? block_size(count) : count + count / 2);
         copy({joined->data, count});
         remove(count);
     }
@@ -337,7 +350,7 @@ std::optional<std::string> Buffer::read_line(LineEnd end) {
 }
 
 [[gnu::always_inline]] inline std::size_t Buffer::block_size(std::size_t count) const noexcept {
-    return std::max(count, std::size_t{least_kibibytes_} * 1024);
+    return std::max(count, keeps_messages_ ? message_block : 0);
 }
 
 void Buffer::push_back(Segment* segment) noexcept {

@@ -89,9 +89,9 @@ struct Segment {
 struct Chain {
     static Segment* head(const Buffer& buffer) noexcept { return buffer.head_; }
 
-    /// Keeps the first KiB in one segment, however it is appended, as libevent nearly does. That
-    /// matters where each segment is sent as a datagram.
-    static void use_roomy_blocks(Buffer& buffer) noexcept { buffer.least_kibibytes_ = 1; }
+    /// Has short pieces that are copied in join one segment, and segments that are moved in stay
+    /// apart, as in libevent. That matters where each segment is sent as a datagram.
+    static void keep_messages(Buffer& buffer) noexcept { buffer.keeps_messages_ = true; }
 
     /// What Buffer::commit() would take its bytes from.
     static std::span<char> room(const Buffer& buffer) noexcept {

@@ -51,7 +51,7 @@ private:
 };
 
 evbuffer::evbuffer() noexcept {
-    evloom::net::detail::Chain::use_roomy_blocks(bytes);
+    evloom::net::detail::Chain::keep_messages(bytes);
 }
 
 evbuffer::evbuffer(Owner& owner, Owner::Interest interest) noexcept : evbuffer{} {

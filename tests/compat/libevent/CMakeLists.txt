@@ -32,8 +32,8 @@ endfunction()
 
 # buffer/ and util/
 add_libevent_scenes(buffer PARTS core pthreads LABELS threads
-  SOURCES buffer/callbacks.c buffer/contents.c buffer/descriptors.c buffer/sequences.c
-          buffer/throwing.cpp util/helpers.c)
+  SOURCES buffer/callbacks.c buffer/chunks.c buffer/contents.c buffer/descriptors.c
+          buffer/sequences.c buffer/throwing.cpp util/helpers.c)
 
 # bufferevent/
 add_libevent_scenes(bufferevent PARTS core pthreads LABELS threads

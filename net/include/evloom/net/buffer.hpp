@@ -206,8 +206,8 @@ private:
     /// No line end of the kind `scanned_for_` is complete before this offset.
     mutable std::size_t scanned_ = 0;
     mutable LineEnd scanned_for_ = LineEnd::lf_or_crlf;
-    /// The least size of a block for appended bytes.
-    std::uint8_t least_kibibytes_ = 0;
+    /// See Chain::keep_messages().
+    bool keeps_messages_ = false;
 };
 
 } // namespace evloom::net
