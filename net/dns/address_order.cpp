@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <compare>
+#include <map>
 
 namespace evloom::net::dns {
 namespace {
@@ -118,15 +119,11 @@ void sort_destinations(std::vector<Address>& addresses, const Address& source) {
     if (addresses.size() < 2) {
         return;
     }
-    std::vector<std::pair<Rank, Address>> ranked;
-    ranked.reserve(addresses.size());
+    std::multimap<Rank, Address, std::greater<>> ranked;
     for (const Address& address : addresses) {
-        ranked.emplace_back(rank_of(address, source), address);
+        ranked.emplace(rank_of(address, source), address);
     }
-    std::stable_sort(ranked.begin(), ranked.end(),
-                     [](const auto& a, const auto& b) { return a.first > b.first; });
-    std::transform(ranked.begin(), ranked.end(), addresses.begin(),
-                   [](const auto& each) { return each.second; });
+    std::ranges::transform(ranked, addresses.begin(), [](const auto& each) { return each.second; });
 }
 
 bool precedes_ipv4(const Address& address, const Address& source) {

@@ -1,7 +1,6 @@
 #include "net/dns/configuration.hpp"
 
 #include "net/dns/names.hpp"
-#include "net/dns/resolv_conf.hpp"
 
 #include <cstdlib>
 #include <stdexcept>
@@ -133,11 +132,6 @@ bool Configuration::has_other_sources() const noexcept {
 #else
     return nsswitch_.contents.has_other_sources || has_host_aliases_;
 #endif
-}
-
-bool Configuration::uses_dns_for(std::string_view host) const noexcept {
-    const Nsswitch& order = nsswitch_.contents;
-    return order.uses_dns && !(order.mdns_before_dns && host.ends_with(".local"));
 }
 
 Settings Configuration::merge() const {

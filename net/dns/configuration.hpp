@@ -1,7 +1,5 @@
 #pragma once
 
-#include "net/dns/nsswitch.hpp"
-
 #include <evloom/net/dns_config.hpp>
 
 #include <array>
@@ -22,6 +20,29 @@ struct Settings {
     bool edns = false;
 };
 
+/// What LOCALDOMAIN and RES_OPTIONS add to the system's resolv.conf.
+DnsSettings settings_from_environment();
+
+/// What the resolver needs to know of nsswitch.conf.
+struct Nsswitch {
+    /// Throws like ResolvConf::read().
+    static Nsswitch read(const std::string& path);
+
+    /// Whether the servers may be asked for the addresses of `host`, which is in lower case.
+    bool uses_dns_for(std::string_view host) const noexcept {
+        return uses_dns && !(mdns_before_dns && host.ends_with(".local"));
+    }
+
+    /// The `hosts` line names a source other than `files` and `dns`.
+    bool has_other_sources = false;
+    /// The `hosts` line names `files`, and does not name `dns` earlier.
+    bool files_before_dns = true;
+    /// The `hosts` line names `dns`, or `resolve`, which is systemd's way to the name servers.
+    bool uses_dns = true;
+    /// The `hosts` line names one of the mDNS sources, and does not name `dns` earlier.
+    bool mdns_before_dns = false;
+};
+
 /// A resolver's options together with what the files and the environment say.
 class Configuration {
 public:
@@ -40,11 +61,8 @@ public:
     bool is_systems() const noexcept { return is_systems_; }
     /// Whether getaddrinfo() has sources of host names that the resolver lacks.
     bool has_other_sources() const noexcept;
-    /// Whether the hosts file beats the servers. Only the system's nsswitch.conf can deny that.
-    bool files_before_dns() const noexcept { return nsswitch_.contents.files_before_dns; }
-    /// Whether the resolver may ask its servers for the addresses of `host`, which is in lower
-    /// case. The same file can leave out DNS, or give the names in ".local" to mDNS first.
-    bool uses_dns_for(std::string_view host) const noexcept;
+    /// Has its defaults unless is_systems().
+    const Nsswitch& nsswitch() const noexcept { return nsswitch_.contents; }
 
 private:
     using Stamp = std::array<std::int64_t, 5>;

@@ -1,32 +1,28 @@
 #include "net/dns/dispatcher.hpp"
 
+#include "net/socket/shortage.hpp"
 #include "net/socket/system.hpp"
 
 #include <evloom/loop.hpp>
 
 #include <algorithm>
 
-namespace evloom::net::dns {
-namespace {
+#include <sys/resource.h>
 
-/// The heaviest failure of a question is reported. What a server said outweighs silence.
-int weight(std::error_code error) {
-    if (!error) {
-        return 0;
-    }
-    if (error == DnsError::unreachable) {
-        return 1;
-    }
-    return error == DnsError::timeout ? 2 : 3;
+namespace evloom::net::dns {
+
+constexpr std::size_t least_budget = 128;
+
+std::size_t descriptor_budget() noexcept {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    return std::max(least_budget, static_cast<std::size_t>(limit.rlim_cur / 4));
 }
 
-} // namespace
-
 Dispatcher::Dispatcher(Loop& loop, const Configuration& configuration,
-                       std::function<bool()> check_fork)
-    : configuration_{configuration}, check_fork_{std::move(check_fork)},
-      sender_{loop, [this] { send(); }}, pause_timer_{loop, [this] { end_pauses(); }},
-      pacer_{loop, [this] { send(); }}, pool_{sender_, *this, pacer_, configuration} {}
+                       std::function<bool()> on_socket_use)
+    : check_fork{std::move(on_socket_use)}, configuration_{configuration},
+      sender_{loop, [this] { send(); }}, pacer_{loop, [this] { send(); }} {}
 
 void Dispatcher::ask(Question& question) noexcept {
     waiting_.push_back(question);
@@ -34,21 +30,24 @@ void Dispatcher::ask(Question& question) noexcept {
 }
 
 void Dispatcher::withdraw(Question& question) noexcept {
-    reset(question);
+    question.reset();
     close_sockets_if_idle();
 }
 
 void Dispatcher::restart() noexcept {
-    random_ = {};
+    random = {};
     timeout_counts_.clear();
     List<Question> unanswered;
-    pool_.abandon_all(unanswered);
+    for (Exchange& exchange : exchanges_) {
+        exchange.abandon(unanswered);
+    }
+    keep_reserve();
     for (List<Question>* queue : {&displaced_, &paused_, &due_}) {
         unanswered.splice(unanswered.end(), *queue);
     }
     while (!unanswered.empty()) {
         Question& question = unanswered.back();
-        reset(question);
+        question.reset();
         waiting_.push_front(question);
     }
     schedule_sending();
@@ -66,204 +65,72 @@ void Dispatcher::schedule_sending() noexcept {
 void Dispatcher::send() noexcept {
     check_fork();
     sender_.clear_pending();
-    const std::size_t limit = configuration_.options().max_in_flight;
-    while (!waiting_.empty() && (is_paced() ? pacer_.has_room() : in_flight_ < limit)) {
+    const std::size_t limit = options().max_in_flight;
+    const bool paced = limit == ResolverOptions::paced;
+    while (!waiting_.empty() && (paced ? pacer_.has_room() : in_flight_ < limit)) {
         admit(waiting_.front());
     }
-    while (!displaced_.empty() && pool_.may_pin() && start_exchange(displaced_)) {
+    const auto may_pin = [&] { return pinned_.empty() || pinned_.size() < exchanges_.size() / 2; };
+    while (!displaced_.empty() && may_pin() && start_exchange(displaced_)) {
     }
     while (!due_.empty() && start_exchange(due_)) {
     }
-    pacer_.set_holding_back(!due_.empty() || !displaced_.empty() ||
-                            (is_paced() && !waiting_.empty()));
+    pacer_.set_holding_back(!due_.empty() || !displaced_.empty() || (paced && !waiting_.empty()));
 }
 
-bool Dispatcher::is_paced() const noexcept {
-    return configuration_.options().max_in_flight == ResolverOptions::paced;
-}
-
-void Dispatcher::admit(Question& question) noexcept {
-    try {
-        question.progress.servers = server_order();
-    } catch (const std::bad_alloc&) {
-        finish(question, {system_error(ENOMEM)});
+void Dispatcher::admit(Question& question) noexcept try {
+    std::vector<Address> servers = server_order();
+    if (servers.empty()) {
+        question.finish({DnsError::no_servers});
         return;
     }
-    if (question.progress.servers.empty()) {
-        finish(question, {DnsError::no_servers});
-        return;
-    }
+    question.begin(std::move(servers), pacer_.enter());
     ++in_flight_;
-    question.progress.period = pacer_.enter();
-    question.unlink();
     enqueue(question);
+} catch (const std::bad_alloc&) {
+    question.finish({system_error(ENOMEM)});
+}
+
+void Dispatcher::note_left(std::uint64_t period) noexcept {
+    --in_flight_;
+    pacer_.leave(period);
+}
+
+std::vector<Address> Dispatcher::server_order() {
+    std::vector<Address> round = settings().servers;
+    if (settings().rotate && !round.empty()) {
+        const auto first = static_cast<std::ptrdiff_t>(rotation_++ % round.size());
+        std::rotate(round.begin(), round.begin() + first, round.end());
+    }
+    const auto is_responsive = [&](const Address& server) {
+        const auto count = std::ranges::find(timeout_counts_, server, &TimeoutCount::server);
+        return count == timeout_counts_.end() || count->timeouts < options().avoid_after ||
+               loop().now() - count->last >= options().avoid_for.value();
+    };
+    if (!timeout_counts_.empty()) {
+        std::ranges::stable_partition(round, is_responsive);
+    }
+    return round;
+}
+
+void Dispatcher::note_reply(const Address& server) noexcept {
+    std::erase_if(timeout_counts_, [&](const TimeoutCount& each) { return each.server == server; });
+}
+
+void Dispatcher::note_timeout(const Address& server) noexcept try {
+    auto count = std::ranges::find(timeout_counts_, server, &TimeoutCount::server);
+    if (count == timeout_counts_.end()) {
+        count = timeout_counts_.insert(count, {server});
+    }
+    ++count->timeouts;
+    count->last = loop().now();
+} catch (const std::bad_alloc&) {
+    // The server keeps its place.
 }
 
 void Dispatcher::enqueue(Question& question) noexcept {
-    (configuration_.options().share_ports && uses_tcp(question) ? displaced_ : due_)
-        .push_back(question);
-}
-
-bool Dispatcher::start_exchange(List<Question>& queue) noexcept {
-    Question& first = queue.front();
-    const Exchange::Route route{first.server(), configuration_.options().source,
-                                configuration_.settings().timeout, uses_tcp(first),
-                                configuration_.options().share_ports && &queue == &due_ &&
-                                    !uses_tcp(first)};
-    Exchange* exchange = nullptr;
-    std::error_code error;
-    try {
-        exchange = pool_.prepare(route, displaced_, error);
-        if (exchange == nullptr) {
-            return false;
-        }
-        exchange->add(first, compose(first, *exchange));
-    } catch (const std::system_error& failure) {
-        finish(first, {failure.code()});
-        return true;
-    } catch (const std::exception&) {
-        finish(first, {system_error(ENOMEM)});
-        return true;
-    }
-    pool_.note_started(*exchange, &queue == &displaced_);
-    fill(*exchange, queue, route);
-    if (error) {
-        exchange->fail(error);
-    } else {
-        exchange->start();
-    }
-    return true;
-}
-
-void Dispatcher::fill(Exchange& exchange, List<Question>& queue,
-                      const Exchange::Route& route) noexcept {
-    // The search is bounded, or a long queue would take quadratic time.
-    std::size_t left = 128;
-    try {
-        for (auto next = queue.begin(); next != queue.end() && left > 0 && !exchange.full();
-             --left) {
-            Question& other = *next++;
-            const bool same_route = uses_tcp(other) == route.tcp && other.server() == route.server;
-            if (same_route && !exchange.join_equal(other) && !route.tcp) {
-                exchange.add(other, compose(other, exchange));
-            }
-        }
-    } catch (const std::exception&) {
-        // The question stays in the queue, for the next exchange.
-    }
-}
-
-bool Dispatcher::uses_tcp(const Question& question) const noexcept {
-    return question.progress.over_tcp || configuration_.settings().tcp_only;
-}
-
-bool Dispatcher::uses_edns(const Question& question) const noexcept {
-    return configuration_.settings().edns && !question.progress.without_edns;
-}
-
-// Only its identifier ties a reply without a question to one of the exchange's.
-Message Dispatcher::compose(const Question& question, const Exchange& exchange) {
-    const ResolverOptions& options = configuration_.options();
-    const Message::Style style{uses_edns(question), options.randomize_case && !uses_tcp(question),
-                               options.lenient};
-    Message message{question.name, question.type, random_, style};
-    for (int draws = 0; draws < 64 && exchange.has_identifier_of(message); ++draws) {
-        message = {question.name, question.type, random_, style};
-    }
-    return message;
-}
-
-void Dispatcher::replied(Question& question, Match match, std::string_view reply) noexcept {
-    std::erase_if(timeout_counts_,
-                  [&](const TimeoutCount& each) { return each.server == question.server(); });
-    Question::Progress& progress = question.progress;
-    if (match == Match::ask_over_tcp) {
-        progress.over_tcp = true;
-        retry(question);
-        return;
-    }
-    try {
-        Reply parsed = parse_reply(reply, question.name, question.type, question.any_owner);
-        const bool referral = is_referral(reply, parsed);
-        const bool settles = is_final(parsed.error) && !referral;
-        if (!settles && uses_edns(question)) {
-            // A server that mishandles EDNS may fail in any way, so the try does not count.
-            progress.without_edns = true;
-            retry(question);
-        } else if (settles || (referral && ++progress.referrals == progress.servers.size() &&
-                               progress.referrals > progress.failed_tries)) {
-            // If no server recurses, their empty replies are all that there is to know.
-            finish(question, std::move(parsed));
-        } else {
-            end_try(question, parsed.error);
-        }
-    } catch (const std::bad_alloc&) {
-        finish(question, {system_error(ENOMEM)});
-    }
-}
-
-void Dispatcher::replied_late(Question& question, std::string_view reply) noexcept {
-    try {
-        Reply parsed = parse_reply(reply, question.name, question.type, question.any_owner);
-        if (is_final(parsed.error) && !is_referral(reply, parsed)) {
-            finish(question, std::move(parsed));
-        }
-    } catch (const std::bad_alloc&) {
-        // The question's present try goes on.
-    }
-}
-
-void Dispatcher::failed(Question& question, std::error_code error) noexcept {
-    if (error == DnsError::timeout) {
-        note_timeout(question.server());
-        // Some servers and firewalls drop questions that have an EDNS record.
-        question.progress.without_edns = true;
-    }
-    const bool others_wait = error == DnsError::timeout && question.progress.over_tcp &&
-                             configuration_.options().share_ports;
-    // The server has replied over UDP, if only to say that its answer does not fit.
-    const bool has_replied = error == DnsError::unreachable && question.progress.over_tcp;
-    const Address server = question.server();
-    end_try(question, has_replied || others_wait ? DnsError::bad_reply : error);
-    if (others_wait) {
-        give_up_tcp_with(server);
-    }
-}
-
-// Behind a firewall that drops TCP, each would otherwise wait for the timeouts of all before it.
-void Dispatcher::give_up_tcp_with(const Address& server) noexcept {
-    List<Question> waiting;
-    for (auto next = displaced_.begin(); next != displaced_.end();) {
-        if (Question& question = *next++;
-            question.progress.over_tcp && question.server() == server) {
-            question.unlink();
-            waiting.push_back(question);
-        }
-    }
-    while (!waiting.empty()) {
-        Question& question = waiting.front();
-        question.unlink();
-        end_try(question, DnsError::bad_reply);
-    }
-}
-
-void Dispatcher::end_try(Question& question, std::error_code error) noexcept {
-    Question::Progress& progress = question.progress;
-    if (weight(error) > weight(progress.failure)) {
-        progress.failure = error;
-    }
-    if (++progress.failed_tries >= progress.servers.size() * configuration_.settings().attempts) {
-        finish(question, {progress.failure});
-        return;
-    }
-    progress.over_tcp = false;
-    const bool attempt_is_over = progress.failed_tries % progress.servers.size() == 0;
-    const bool none_replied = weight(progress.failure) <= weight(DnsError::timeout);
-    if (attempt_is_over && none_replied && error == DnsError::unreachable) {
-        pause(question);
-    } else {
-        retry(question);
-    }
+    question.unlink();
+    (options().share_ports && question.uses_tcp() ? displaced_ : due_).push_back(question);
 }
 
 void Dispatcher::retry(Question& question) noexcept {
@@ -272,97 +139,112 @@ void Dispatcher::retry(Question& question) noexcept {
 }
 
 // A server that restarts has its port closed for a moment, which would use up every attempt.
-void Dispatcher::pause(Question& question) noexcept {
-    question.progress.paused_at = sender_.loop().now();
+void Dispatcher::pause(Question& question) noexcept try {
+    question.timer.postpone(options().retry_delay);
     paused_.push_back(question);
-    if (!pause_timer_.active()) {
-        end_pauses();
+} catch (const std::exception&) {
+    retry(question); // without memory for the timer, there is no pause
+}
+
+// Behind a firewall that drops TCP, each would otherwise wait for the timeouts of all before it.
+void Dispatcher::give_up_tcp_with(const Address& server) noexcept {
+    for (auto next = displaced_.begin(); next != displaced_.end();) {
+        if (Question& each = *next++; each.was_sent_to_tcp() && each.server() == server) {
+            each.failed(DnsError::bad_reply);
+        }
     }
 }
 
-void Dispatcher::end_pauses() noexcept {
-    const Duration delay = configuration_.options().retry_delay.value();
-    const auto now = sender_.loop().now();
-    while (!paused_.empty()) {
-        Question& question = paused_.front();
-        if (const Duration passed = now - question.progress.paused_at; passed < delay) {
-            try {
-                pause_timer_.postpone(delay - passed);
-                return;
-            } catch (const std::exception&) {
-                // Without memory for the timer, the pause ends now.
+bool Dispatcher::start_exchange(List<Question>& queue) noexcept {
+    Question& first = queue.front();
+    const bool pinned = &queue == &displaced_;
+    const bool shared = options().share_ports && !pinned && !first.uses_tcp();
+    try {
+        Exchange* exchange =
+            exchange_for({first.server(), options().source, first.uses_tcp(), shared});
+        if (exchange == nullptr) {
+            return false;
+        }
+        exchange->add(first);
+        exchange->unlink();
+        exchange->period = pacer_.period();
+        (pinned ? pinned_ : running_).push_back(*exchange);
+        exchange->start(queue);
+    } catch (const std::system_error& failure) {
+        first.finish({failure.code()});
+    } catch (const std::exception&) {
+        first.finish({system_error(ENOMEM)});
+    }
+    return true;
+}
+
+Exchange* Dispatcher::exchange_for(const Exchange::Route& route) {
+    if (route.shared) {
+        for (Exchange& exchange : running_) {
+            if (exchange.is_shared_with(route.server)) {
+                return &exchange;
             }
         }
-        question.unlink();
-        retry(question);
     }
+    if (idle_.empty() && may_add_exchange()) {
+        idle_.push_back(exchanges_.emplace_back(*this));
+    }
+    while (idle_.empty() || (lacks_descriptors(idle_.front().prepare(route)) && any_running())) {
+        if (running_.empty() ||
+            !(running_.front().timed_out() || pacer_.is_overdue(running_.front().period))) {
+            return nullptr;
+        }
+        running_.front().abandon(displaced_);
+    }
+    return &idle_.front();
 }
 
-// The look-up then asks its next question, or calls withdraw(), which closes the idle sockets.
-void Dispatcher::finish(Question& question, Reply reply) noexcept {
-    reset(question);
-    question.answered(std::move(reply));
+bool Dispatcher::may_add_exchange() const noexcept {
+    if (options().share_ports) {
+        return exchanges_.size() < 2 * settings().servers.size();
+    }
+    return exchanges_.size() < least_budget || exchanges_.size() < descriptor_budget();
 }
 
-void Dispatcher::reset(Question& question) noexcept {
-    question.unlink();
-    while (!question.transmissions.empty()) {
-        Transmission& transmission = question.transmissions.front();
-        transmission.exchange.remove(transmission);
-    }
-    if (!question.progress.servers.empty()) {
-        --in_flight_;
-        pacer_.leave(question.progress.period);
-        question.progress = {};
-    }
-    if (paused_.empty()) {
-        pause_timer_.stop();
-    }
-    schedule_sending();
+void Dispatcher::note_timed_out(Exchange& exchange) noexcept {
+    exchange.unlink();
+    running_.push_front(exchange);
 }
 
-void Dispatcher::ended(Exchange& exchange) noexcept {
-    pool_.note_ended(exchange);
+void Dispatcher::note_ended(Exchange& exchange) noexcept {
+    exchange.unlink();
+    idle_.insert(exchange.has_socket() ? idle_.begin() : idle_.end(), exchange);
+    keep_reserve();
     close_sockets_if_idle();
     schedule_sending();
 }
 
+// One socket stays, since a new socket costs more than all the rest of a lone look-up.
 void Dispatcher::close_sockets_if_idle() noexcept {
-    if (in_flight_ == 0 && waiting_.empty()) {
-        pool_.close_idle_sockets();
-    }
-}
-
-std::vector<Address> Dispatcher::server_order() {
-    const Settings& settings = configuration_.settings();
-    std::vector<Address> round = settings.servers;
-    if (settings.rotate && !round.empty()) {
-        const auto first = static_cast<std::ptrdiff_t>(rotation_++ % round.size());
-        std::rotate(round.begin(), round.begin() + first, round.end());
-    }
-    const ResolverOptions& options = configuration_.options();
-    const auto is_responsive = [&](const Address& server) {
-        const auto count = std::ranges::find(timeout_counts_, server, &TimeoutCount::server);
-        return count == timeout_counts_.end() || count->timeouts < options.avoid_after ||
-               sender_.loop().now() - count->last >= options.avoid_for.value();
-    };
-    if (!timeout_counts_.empty()) {
-        std::ranges::stable_partition(round, is_responsive);
-    }
-    return round;
-}
-
-void Dispatcher::note_timeout(const Address& server) noexcept {
-    auto count = std::ranges::find(timeout_counts_, server, &TimeoutCount::server);
-    try {
-        if (count == timeout_counts_.end()) {
-            count = timeout_counts_.insert(count, {server});
+    if (in_flight_ == 0 && waiting_.empty() && !idle_.empty()) {
+        for (auto each = ++idle_.begin(); each != idle_.end() && each->has_socket(); ++each) {
+            each->close();
         }
-        ++count->timeouts;
-        count->last = sender_.loop().now();
-    } catch (const std::bad_alloc&) {
-        // The server keeps its place.
     }
+}
+
+void Dispatcher::set_reserve(bool keeps_reserve) noexcept {
+    keeps_reserve_ = keeps_reserve;
+    keep_reserve();
+}
+
+void Dispatcher::keep_reserve() noexcept try {
+    if (!keeps_reserve_ || settings().servers.empty() || any_running()) {
+        return;
+    }
+    if (idle_.empty()) {
+        idle_.push_back(exchanges_.emplace_back(*this));
+    }
+    if (!idle_.front().has_socket()) {
+        idle_.front().prepare({.server = settings().servers[0]});
+    }
+} catch (const std::exception&) {
+    // Memory is short or the loop is gone. The next question opens a socket if it can.
 }
 
 } // namespace evloom::net::dns

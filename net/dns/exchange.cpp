@@ -1,6 +1,8 @@
 #include "net/dns/exchange.hpp"
 
+#include "net/dns/dispatcher.hpp"
 #include "net/dns/names.hpp"
+#include "net/dns/wire.hpp"
 #include "net/socket/system.hpp"
 
 #include <evloom/detail/ascii.hpp>
@@ -31,112 +33,29 @@ ino_t inode_of(const Descriptor& socket) noexcept {
     return ::fstat(socket.get(), &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
+std::string with_length(std::string_view message) {
+    return std::string{static_cast<char>(message.size() >> 8U), static_cast<char>(message.size())}
+        .append(message);
+}
+
 } // namespace
 
-Exchange::Exchange(Loop& loop, Client& client)
-    : client_{client}, watcher_{loop, [this](Events ready) { socket_ready(ready); }},
-      deadline_{loop, [this] { deadline_passed(); }} {}
-
-void Exchange::add(Question& question, const Message& message) {
-    to_send_.reserve(std::bit_ceil(to_send_.size() + 1));
-    to_send_.push_back(&attach(question, message));
-}
-
-bool Exchange::has_identifier_of(const Message& message) const noexcept {
-    return by_identifier_.find(message.identifier()) != by_identifier_.end();
-}
-
-bool Exchange::join_equal(Question& question) {
-    const auto equal = std::ranges::find_if(to_send_, [&](const Transmission* other) {
-        return other->question.type == question.type &&
-               equal_ignoring_case(other->question.name, question.name);
-    });
-    if (equal == to_send_.end()) {
-        return false;
-    }
-    attach(question, (*equal)->message);
-    return true;
-}
-
-Transmission& Exchange::attach(Question& question, const Message& message) {
-    Transmission& transmission = question.transmissions.emplace_back(question, *this, message);
-    transmission.deadline = next_deadline_;
-    // The last place is right unless the timeout has been shortened.
-    const auto earlier = std::find_if(awaited_.rbegin(), awaited_.rend(), [&](const auto& each) {
-        return each.deadline <= next_deadline_;
-    });
-    awaited_.insert(earlier.base(), transmission);
-    by_identifier_.insert(transmission);
-    ++count_;
-    in_use_ = true;
-    question.unlink();
-    return transmission;
-}
-
-Question& Exchange::take(Transmission& transmission) noexcept {
-    --count_;
-    Question& question = transmission.question;
-    question.transmissions.remove_if([&](const auto& each) { return &each == &transmission; });
-    return question;
-}
-
-void Exchange::start() noexcept try {
-    deadline_.start_at(awaited_.front().deadline);
-    if (std::exchange(connected_, true)) {
-        send_datagrams();
-        return;
-    }
-    const Events events = route_.tcp ? Events::write : Events::read;
-    if (std::exchange(reopened_, false)) {
-        watcher_.start(socket_.get(), events);
-    } else {
-        watcher_.start(events);
-    }
-    // Connected, a socket hears nobody but the server, and learns if that is down.
-    if (::connect(socket_.get(), route_.server.data(), route_.server.size()) != 0 &&
-        errno != EINPROGRESS) {
-        fail(DnsError::unreachable);
-    } else if (route_.tcp) {
-        const std::string_view message = awaited_.front().message.bytes();
-        request_ = {static_cast<char>(message.size() >> 8U), static_cast<char>(message.size())};
-        request_ += message;
-        received_.clear();
-    } else {
-        send_datagrams();
-    }
-} catch (const std::exception&) {
-    fail(system_error(ENOMEM));
-}
+Exchange::Exchange(Dispatcher& dispatcher)
+    : dispatcher_{dispatcher},
+      watcher_{dispatcher.loop(), [this](Events ready) { socket_ready(ready); }} {}
 
 std::error_code Exchange::prepare(const Route& route) noexcept {
     forget_socket_if_lost();
     const bool reuse = socket_ && !route.tcp && route.server.family() == route_.server.family() &&
                        route.source == route_.source &&
                        is_loopback(route.server) == is_loopback(route_.server);
-    set_route(route);
-    connected_ = false;
-    outbox_.clear();
-    got_stray_reply_ = false;
-    if (const int error = reuse ? 0 : open(); error != 0) {
-        return error == EAFNOSUPPORT ? DnsError::unreachable : system_error(error);
-    }
-    return {};
-}
-
-bool Exchange::prepare_more(const Route& route) noexcept {
-    if (!route.shared || !route_.shared || route.server != route_.server) {
-        return false;
-    }
-    forget_socket_if_lost();
-    set_route(route);
-    return has_socket();
-}
-
-void Exchange::set_route(const Route& route) noexcept {
-    constexpr Duration longest = std::chrono::years{100};
     route_ = route;
-    next_deadline_ = std::chrono::steady_clock::now() + std::min(route.timeout.value(), longest);
-    to_send_.clear();
+    outbox_.clear();
+    received_.clear();
+    got_stray_reply_ = false;
+    const int error = reuse ? 0 : open();
+    error_ = error == EAFNOSUPPORT ? DnsError::unreachable : system_error(error);
+    return error_;
 }
 
 int Exchange::open() noexcept {
@@ -157,20 +76,109 @@ int Exchange::open() noexcept {
     return 0;
 }
 
-void Exchange::send_datagrams() {
-    if (count_ > capacity_) {
+bool Exchange::is_shared_with(const Address& server) noexcept {
+    if (!route_.shared || server != route_.server) {
+        return false;
+    }
+    forget_socket_if_lost();
+    return has_socket();
+}
+
+void Exchange::add(Question& question) {
+    batch_.reserve(std::bit_ceil(batch_.size() + 1));
+    // Equal questions share one message. If each were sent, a forger could hit either identifier.
+    const auto equal = std::ranges::find_if(batch_, [&](const Transmission* other) {
+        return other->question.type == question.type &&
+               equal_ignoring_case(other->question.name, question.name);
+    });
+    const bool is_new = equal == batch_.end();
+    if (batch_.empty()) {
+        question.timer.start(dispatcher_.settings().timeout);
+    } else if (is_new && route_.tcp) {
+        return;
+    } else {
+        // With one deadline, the questions are also tried again together.
+        question.timer.postpone(batch_[0]->question.timer.remaining());
+    }
+    question.present = &question.transmissions.emplace_back(
+        question, *this, is_new ? compose(question) : (*equal)->message);
+    tries_.insert(*question.present);
+    question.unlink();
+    awaited_.push_back(question);
+    if (is_new) {
+        batch_.push_back(question.present);
+    }
+}
+
+// Only its identifier ties a reply without a question to one of the exchange's.
+Message Exchange::compose(const Question& question) const {
+    RandomNumbers& random = dispatcher_.random;
+    std::uint16_t identifier = random.next();
+    for (int draws = 0; draws < 64 && tries_.find(identifier) != tries_.end(); ++draws) {
+        identifier = random.next();
+    }
+    const ResolverOptions& options = dispatcher_.options();
+    const Message::Style style{question.uses_edns(), options.randomize_case && !route_.tcp,
+                               options.lenient};
+    return {identifier, question.name, question.type, style, random};
+}
+
+void Exchange::fill(List<Question>& queue) noexcept try {
+    // The search is bounded, or a long queue would take quadratic time.
+    auto next = queue.begin();
+    for (int left = 128;
+         left > 0 && next != queue.end() && (route_.shared || batch_.size() < most_questions);
+         --left) {
+        if (Question& each = *next++;
+            each.uses_tcp() == route_.tcp && each.server() == route_.server) {
+            add(each);
+        }
+    }
+} catch (const std::exception&) {
+    // The question stays in the queue, for the next exchange.
+}
+
+void Exchange::start(List<Question>& queue) noexcept try {
+    const bool was_running = std::exchange(running_, true);
+    fill(queue);
+    for (const Transmission* transmission : batch_) {
+        const std::string_view message = transmission->message.bytes();
+        outbox_.add(route_.tcp ? std::string_view{with_length(message)} : message, {});
+    }
+    batch_.clear();
+    if (!socket_) {
+        fail(error_);
+        return;
+    }
+    if (!was_running) {
+        const Events events = route_.tcp ? Events::write : Events::read;
+        if (std::exchange(reopened_, false)) {
+            watcher_.start(socket_.get(), events);
+        } else {
+            watcher_.start(events);
+        }
+        // Connected, a socket hears nobody but the server, and learns if that is down.
+        if (::connect(socket_.get(), route_.server.data(), route_.server.size()) != 0 &&
+            errno != EINPROGRESS) {
+            fail(DnsError::unreachable);
+        }
+    }
+    if (running_ && !route_.tcp) {
+        flush();
+    }
+} catch (const std::exception&) {
+    batch_.clear();
+    fail(system_error(ENOMEM));
+}
+
+// A new TCP connection has room for the one short message, so that too is sent whole or not at all.
+void Exchange::flush() {
+    if (tries_.size() > capacity_) {
         // The system grants what its limits allow.
-        capacity_ = std::bit_ceil(count_);
+        capacity_ = std::bit_ceil(tries_.size());
         const std::size_t size = std::min<std::size_t>(capacity_ * room_for_answer, INT_MAX);
         set_option(socket_.get(), SOL_SOCKET, SO_RCVBUF, static_cast<int>(size));
     }
-    for (const Transmission* transmission : to_send_) {
-        outbox_.add(transmission->message.bytes(), {});
-    }
-    write_datagrams();
-}
-
-void Exchange::write_datagrams() {
     const int error = outbox_.send(socket_.get());
     const Events events = error == 0 ? Events::read : Events::read | Events::write;
     if (error != 0 && error != EAGAIN) {
@@ -181,63 +189,48 @@ void Exchange::write_datagrams() {
 }
 
 void Exchange::socket_ready(Events ready) noexcept try {
-    if (client_.check_fork()) {
+    if (dispatcher_.check_fork()) {
         return;
     }
     forget_socket_if_lost();
-    if (!socket_) {
-        fail(system_error(EBADF));
-    } else if (has(ready, Events::error)) {
-        fail(watcher_.error());
-    } else if (has(ready, Events::write) && route_.tcp) {
-        write_stream();
-    } else {
-        receive();
-        if (has(ready, Events::write) && in_use_) {
-            write_datagrams();
-        }
+    if (!socket_ || has(ready, Events::error)) {
+        fail(socket_ ? watcher_.error() : system_error(EBADF));
+        return;
+    }
+    receive();
+    if (has(ready, Events::write) && running_) {
+        flush();
     }
 } catch (const std::exception&) {
     fail(system_error(ENOMEM));
 }
 
-void Exchange::deadline_passed() noexcept try {
-    if (client_.check_fork()) {
-        return;
-    }
+void Exchange::time_out(Question& question) noexcept {
     // An answer that has arrived beats the deadline.
     forget_socket_if_lost();
-    if (socket_ && (!route_.tcp || request_.empty())) {
-        receive();
+    receive();
+    if (std::exchange(question.present, nullptr) != nullptr) {
+        question.unlink();
+        if (timed_out()) {
+            dispatcher_.note_timed_out(*this);
+        }
+        question.timed_out();
     }
-    const auto now = std::chrono::steady_clock::now();
-    if (!awaited_.empty() && awaited_.back().deadline <= now) {
-        client_.timed_out(*this);
-    }
-    while (!awaited_.empty() && awaited_.front().deadline <= now) {
-        Transmission& transmission = awaited_.front();
-        transmission.timed_out = true;
-        late_.splice(late_.end(), awaited_, awaited_.begin());
-        client_.failed(transmission.question, DnsError::timeout);
-    }
-    if (!awaited_.empty()) {
-        deadline_.start_at(awaited_.front().deadline);
+}
+
+void Exchange::receive() noexcept try {
+    // A TCP socket is not watched for input while it connects.
+    bool more = socket_ && has(watcher_.events(), Events::read);
+    // The limit keeps a flood from stalling the loop.
+    for (int reads = 0; more && running_ && reads < 64; ++reads) {
+        more = route_.tcp ? read_stream() : receive_datagrams();
     }
 } catch (const std::exception&) {
     fail(system_error(ENOMEM));
-}
-
-void Exchange::receive() {
-    // The limit keeps a flood from stalling the loop.
-    for (int reads = 0; reads < 64 && in_use_; ++reads) {
-        if (!(route_.tcp ? read_stream() : receive_datagrams())) {
-            return;
-        }
-    }
 }
 
 bool Exchange::receive_datagrams() {
-    batches::Inbox& inbox = client_.inbox;
+    batches::Inbox& inbox = dispatcher_.inbox;
     const int error = inbox.fill(socket_.get());
     const bool down = error != 0 && error != EAGAIN;
     if (down) {
@@ -255,39 +248,6 @@ bool Exchange::receive_datagrams() {
         end_if_done(sockets_change_ports && emptied && !got_stray_reply_);
     }
     return !emptied;
-}
-
-bool Exchange::dispatch_reply(std::string_view reply) noexcept {
-    // The matches are set apart first, since the client may remove any transmission.
-    List<Transmission> matches;
-    const auto [first, last] = by_identifier_.equal_range(reply.substr(0, 2));
-    for (auto each = first; each != last; ++each) {
-        if (each->message.match(reply) != Match::unrelated) {
-            each->Link::unlink();
-            matches.push_back(*each);
-        }
-    }
-    const bool any = !matches.empty();
-    while (!matches.empty()) {
-        const Match match = route_.tcp ? Match::answer : matches.front().message.match(reply);
-        const bool late = matches.front().timed_out;
-        Question& question = take(matches.front());
-        if (!late) {
-            client_.replied(question, match, reply);
-        } else if (match == Match::answer) {
-            client_.replied_late(question, reply);
-        }
-    }
-    return any;
-}
-
-void Exchange::write_stream() {
-    const ssize_t count = ::send(socket_.get(), request_.data(), request_.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno != EAGAIN && errno != EINTR) {
-        fail(DnsError::unreachable);
-    } else if (count > 0 && request_.erase(0, static_cast<std::size_t>(count)).empty()) {
-        watcher_.start(Events::read);
-    }
 }
 
 bool Exchange::read_stream() {
@@ -311,6 +271,43 @@ bool Exchange::read_stream() {
     return false;
 }
 
+bool Exchange::dispatch_reply(std::string_view reply) noexcept {
+    if (reply.size() < Header::size) {
+        return false;
+    }
+    const std::uint16_t identifier = Header::of(reply).identifier;
+    bool any = false;
+    auto each = tries_.lower_bound(identifier);
+    while (each != tries_.end() && each->message.identifier == identifier) {
+        const Match match = each->message.match(reply);
+        if (match == Match::unrelated) {
+            ++each;
+            continue;
+        }
+        any = true;
+        if (each->question.present == &*each) {
+            take(*each).replied(route_.tcp ? Match::answer : match, reply);
+        } else if (Question& question = take(*each); route_.tcp || match == Match::answer) {
+            question.replied_late(reply);
+        }
+        // The question may have removed other transmissions too.
+        each = tries_.lower_bound(identifier);
+    }
+    return any;
+}
+
+Question& Exchange::take(Transmission& transmission) noexcept {
+    Question& question = transmission.question;
+    if (question.present == &transmission) {
+        question.present = nullptr;
+        question.timer.stop();
+        question.unlink();
+    }
+    tries_.erase(tries_.iterator_to(transmission));
+    question.transmissions.remove_if([&](const auto& each) { return &each == &transmission; });
+    return question;
+}
+
 void Exchange::remove(Transmission& transmission) noexcept {
     take(transmission);
     end_if_done(false);
@@ -319,32 +316,31 @@ void Exchange::remove(Transmission& transmission) noexcept {
 void Exchange::abandon(List<Question>& unanswered) noexcept {
     close();
     while (!awaited_.empty()) {
-        unanswered.push_back(take(awaited_.front()));
+        unanswered.push_back(take(*awaited_.front().present));
     }
     fail({});
 }
 
 void Exchange::fail(std::error_code error) noexcept {
-    while (!late_.empty()) {
-        take(late_.front());
-    }
     while (!awaited_.empty()) {
-        client_.failed(take(awaited_.front()), error);
+        take(*awaited_.front().present).failed(error);
+    }
+    while (!tries_.empty()) {
+        take(*tries_.begin());
     }
     end_if_done(false);
 }
 
 void Exchange::end_if_done(bool keep_socket) noexcept {
-    if (count_ > 0 || !std::exchange(in_use_, false)) {
+    if (!tries_.empty() || !std::exchange(running_, false)) {
         return;
     }
     watcher_.stop();
-    deadline_.stop();
     const sockaddr nowhere{};
     if (!keep_socket || ::connect(socket_.get(), &nowhere, sizeof nowhere) != 0) {
         close();
     }
-    client_.ended(*this);
+    dispatcher_.note_ended(*this);
 }
 
 void Exchange::close() noexcept {

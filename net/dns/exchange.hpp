@@ -5,7 +5,6 @@
 
 #include <evloom/descriptor.hpp>
 #include <evloom/io.hpp>
-#include <evloom/timer.hpp>
 
 #include <sys/types.h>
 
@@ -22,57 +21,30 @@ public:
     struct Route {
         Address server;
         Address source{};
-        Delay timeout{};
         bool tcp = false;
         /// For UDP, as in ResolverOptions::share_ports.
         bool shared = false;
     };
 
-    class Client {
-    public:
-        /// Returns true in a forked child, where the client has then closed every exchange.
-        virtual bool check_fork() noexcept = 0;
-        /// Exactly one of these two ends a try, unless it is removed or abandoned.
-        virtual void replied(Question& question, Match match, std::string_view reply) noexcept = 0;
-        virtual void failed(Question& question, std::error_code error) noexcept = 0;
-        /// A reply has come for a try that had failed with a timeout.
-        virtual void replied_late(Question& question, std::string_view reply) noexcept = 0;
-        /// From now on the exchange waits only for late replies.
-        virtual void timed_out(Exchange& exchange) noexcept = 0;
-        /// The last transmission has left the exchange.
-        virtual void ended(Exchange& exchange) noexcept = 0;
-
-        // The client's exchanges share this buffer. Some servers ignore the size limit of UDP
-        // answers. A batch that is not full shows that the socket has been emptied.
-        batches::Inbox inbox{{.max_datagram = 65535, .batch = most_questions + 1}};
-
-    protected:
-        ~Client() = default;
-    };
-
-    Exchange(Loop& loop, Client& client);
+    explicit Exchange(Dispatcher& dispatcher);
     ~Exchange() { close(); }
 
-    /// Gets a socket for the route. If that fails, call fail() instead of start().
+    /// Gets a socket for the route. If that fails, start() fails the questions with this error.
     std::error_code prepare(const Route& route) noexcept;
-    /// Like prepare(), for an exchange that has started. Returns false if it takes no more
-    /// questions for this route.
-    bool prepare_more(const Route& route) noexcept;
-    bool full() const noexcept { return !route_.shared && to_send_.size() == most_questions; }
-    bool has_identifier_of(const Message& message) const noexcept;
-    /// Takes the question out of its queue. Throws std::bad_alloc.
-    void add(Question& question, const Message& message);
-    /// If an equal question has been added, takes this one to share the reply, and returns true.
-    /// If both were sent, a forger could hit either identifier. Throws std::bad_alloc.
-    bool join_equal(Question& question);
-    /// These two may call the client before they return.
-    void start() noexcept;
-    void fail(std::error_code error) noexcept;
+    /// Whether the exchange, which has started, takes more questions for this server.
+    bool is_shared_with(const Address& server) noexcept;
+    /// Begins a try of the question, unless the next start() has no room for it. Throws
+    /// std::system_error or std::bad_alloc, and then leaves the question in its queue.
+    void add(Question& question);
+    /// Sends what has been added, with the questions of the queue that have the same route.
+    void start(List<Question>& queue) noexcept;
+    /// The question's present try has reached its deadline.
+    void time_out(Question& question) noexcept;
+    bool timed_out() const noexcept { return awaited_.empty(); }
     /// Destroys the transmission.
     void remove(Transmission& transmission) noexcept;
     /// Closes the socket, and adds the questions whose tries have not ended to `unanswered`.
     void abandon(List<Question>& unanswered) noexcept;
-    bool timed_out() const noexcept { return awaited_.empty() && !late_.empty(); }
 
     /// An exchange that has ended may keep its socket, without a port, for the next.
     bool has_socket() const noexcept { return static_cast<bool>(socket_); }
@@ -83,63 +55,50 @@ public:
 
 private:
     struct IdentifierOf {
-        using type = std::string_view; // NOLINT(readability-identifier-naming)
-        type operator()(const Transmission& each) const noexcept {
-            return each.message.identifier();
-        }
+        using type = std::uint16_t; // NOLINT(readability-identifier-naming)
+        type operator()(const Transmission& each) const noexcept { return each.message.identifier; }
     };
 
-    void set_route(const Route& route) noexcept;
-    Transmission& attach(Question& question, const Message& message);
-    /// Destroys the transmission, and returns its question.
-    Question& take(Transmission& transmission) noexcept;
     /// Returns an errno value, or 0.
     int open() noexcept;
-
-    // Where these throw, start(), socket_ready() or deadline_passed() fails the exchange.
-    void send_datagrams();
-    void write_datagrams();
+    Message compose(const Question& question) const;
+    void fill(List<Question>& queue) noexcept;
+    void flush();
     void socket_ready(Events ready) noexcept;
-    void deadline_passed() noexcept;
-    void receive();
-    /// This and read_stream() return true if the socket may hold more.
+    void receive() noexcept;
+    /// These two return true if the socket may hold more.
     bool receive_datagrams();
+    bool read_stream();
     /// Returns false if the reply is to none of the questions.
     bool dispatch_reply(std::string_view reply) noexcept;
-    void write_stream();
-    bool read_stream();
+    /// Destroys the transmission, and returns its question.
+    Question& take(Transmission& transmission) noexcept;
+    void fail(std::error_code error) noexcept;
     void end_if_done(bool keep_socket) noexcept;
     void forget_socket_if_lost() noexcept;
 
-    Client& client_;
-    /// In the order of their deadlines.
-    List<Transmission> awaited_;
-    /// The transmissions that have timed out.
-    List<Transmission> late_;
-    /// Both kinds.
-    boost::intrusive::multiset<Transmission, boost::intrusive::key_of_value<IdentifierOf>,
-                               boost::intrusive::constant_time_size<false>>
-        by_identifier_;
-    std::size_t count_ = 0;
-    /// The transmissions that have been added for the next start(), and their deadline.
-    std::vector<const Transmission*> to_send_;
-    std::chrono::steady_clock::time_point next_deadline_{};
-    /// From the first transmission until the exchange has ended.
-    bool in_use_ = false;
-    bool connected_ = false;
+    Dispatcher& dispatcher_;
+    /// The questions whose present try is here, the oldest first.
+    List<Question> awaited_;
+    /// Their transmissions, and those that have timed out.
+    boost::intrusive::multiset<Transmission, boost::intrusive::key_of_value<IdentifierOf>> tries_;
+    /// What the next start() sends.
+    std::vector<const Transmission*> batch_;
+    /// From start() until the last transmission has left.
+    bool running_ = false;
     Route route_;
     batches::Outbox outbox_;
     /// How many answers fit the socket's buffer.
     std::size_t capacity_ = 0;
     Descriptor socket_;
+    /// Why prepare() got no socket.
+    std::error_code error_;
     /// Tells the socket from a file that has taken its number, unless the system gives all 0.
     ino_t inode_ = 0;
     /// The loop has yet to see this socket.
     bool reopened_ = false;
     Io watcher_;
-    Timer deadline_;
-    /// Over TCP: the bytes that are left to send, and the bytes that have come.
-    std::string request_;
+    /// The bytes that have come over TCP.
     std::string received_;
     /// A datagram has answered no question, so more such datagrams may wait in the socket.
     bool got_stray_reply_ = false;

@@ -20,27 +20,54 @@ bool is_silence(std::error_code error) {
     return error == DnsError::timeout || error == DnsError::unreachable;
 }
 
+/// The reply for both families, which is a success if either is.
+Reply merged(Reply first, Reply second) {
+    if (static_cast<bool>(first.error) != static_cast<bool>(second.error)) {
+        return std::move(first.error ? second : first);
+    }
+    first.error = more_specific(first.error, second.error);
+    first.records.insert(first.records.end(), second.records.begin(), second.records.end());
+    first.ttl = std::min(first.ttl, second.ttl);
+    return first;
+}
+
 } // namespace
 
-Lookup::Lookup(std::shared_ptr<ResolverState> state, Handler<Reply> handler, EarlyHandler on_early)
-    : state_{std::move(state)}, handler_{std::move(handler)}, on_early_{std::move(on_early)} {}
+Lookup::Lookup(std::shared_ptr<ResolverState> state, Handler<Reply> handler, QueryOptions options,
+               Port port)
+    : state_{std::move(state)}, handler_{std::move(handler)}, options_{std::move(options)},
+      port_{port}, questions_{{{state_->dispatcher(), *this}, {state_->dispatcher(), *this}}} {}
 
-void Lookup::ask(Name name, const QueryOptions& options, std::initializer_list<RecordType> types) {
-    const Settings& settings = state_->configuration().settings();
-    if (options.search && !name.absolute) {
-        names_ = searched_names(name.text, settings.search);
+void Lookup::ask(std::optional<Name> name, RecordType type, std::string system_host) {
+    if (!name) {
+        answer({DnsError::bad_name});
+        return;
     }
-    const auto dots = static_cast<unsigned>(std::count(name.text.begin(), name.text.end(), '.'));
-    as_given_ = dots >= settings.ndots ? 0 : names_.size();
-    names_.insert(names_.begin() + static_cast<std::ptrdiff_t>(as_given_), std::move(name.text));
-    for (const RecordType type : types) {
-        Part& part = parts_.at(part_count_++);
-        part.owner = this;
-        part.type = type;
-        part.any_owner = options.servers_only;
+    system_host_ = std::move(system_host);
+    const Settings& settings = state_->configuration().settings();
+    const std::size_t size_as_given = name->text.size();
+    name->absolute = name->absolute || !options_.search;
+    names_ = names_to_ask(std::move(*name), settings.search, settings.ndots);
+    // The name as given is the shortest, and comes first or last.
+    as_given_ = names_[0].size() == size_as_given ? 0 : names_.size() - 1;
+    if (type != RecordType::a || options_.family != Address::Family::ipv6) {
+        questions_[question_count_++].type = type;
+    }
+    if (type == RecordType::a && options_.family != Address::Family::ipv4) {
+        questions_[question_count_++].type = RecordType::aaaa;
     }
     state_->note_waiting(*this);
     ask_next_name();
+}
+
+void Lookup::ask_system(std::string host, std::error_code error) {
+    system_host_ = std::move(host);
+    failure_ = {error};
+    if (system_host_.empty()) {
+        answer(failure_);
+    } else {
+        call_system();
+    }
 }
 
 void Lookup::answer(Reply reply) {
@@ -48,71 +75,62 @@ void Lookup::answer(Reply reply) {
     state_->note_immediate(*this);
 }
 
-void Lookup::fall_back_to_system(std::string host, Address::Family family) {
-    system_host_ = std::move(host);
-    system_family_ = family;
-}
-
-void Lookup::ask_system(std::error_code error) {
+void Lookup::call_system() try {
     state_->note_waiting(*this);
-    try {
-        system_ticket_ =
-            state_->system().start(system_host_, system_family_, [this, error](Reply reply) {
-                const std::chrono::seconds ttl =
-                    names_.empty() ? std::chrono::seconds{} : failure_ttl_;
-                complete(reply.error ? Reply{.error = error, .ttl = ttl} : std::move(reply));
-            });
-    } catch (const std::system_error& failure) {
-        complete({failure.code()});
-    }
+    system_ticket_ = state_->system().start(system_host_, options_.family, [this](Reply reply) {
+        complete(std::move(reply.error ? failure_ : reply));
+    });
+} catch (const std::system_error& failure) {
+    complete({failure.code()});
 }
 
 void Lookup::ask_next_name() {
-    unanswered_ = part_count_;
-    for (Part& part : parts()) {
-        part.name = names_[names_asked_];
-        state_->dispatcher().ask(part);
+    early_ = nullptr;
+    for (Question& question : questions()) {
+        question.name = names_[names_asked_];
+        question.any_owner = options_.servers_only;
+        state_->dispatcher().ask(question);
     }
     ++names_asked_;
 }
 
-void Lookup::Part::answered(Reply given) noexcept {
-    reply = std::move(given);
-    try {
-        owner->part_answered(*this);
-    } catch (const std::exception&) {
-        owner->complete({system_error(ENOMEM)});
-    }
-}
-
-void Lookup::part_answered(const Part& part) {
-    if (--unanswered_ > 0) {
-        if (on_early_ && !part.reply.error) {
-            early_ = &part.reply;
-            state_->note_ready(*this);
-        }
+void Lookup::answered(Question& question) noexcept try {
+    if (question_count_ == 1 || early_ != nullptr) {
+        name_answered();
         return;
     }
-    const auto error_of = [](const Part& each) { return each.reply.error; };
-    const bool absent = std::ranges::any_of(parts(), is_final, error_of);
-    const bool silent = std::ranges::all_of(parts(), is_silence, error_of);
-    Reply reply = merge_parts();
+    early_ = &question;
+    if (options_.on_early && !question.reply.error) {
+        state_->note_ready(*this);
+    }
+} catch (const std::exception&) {
+    complete({system_error(ENOMEM)});
+}
+
+void Lookup::name_answered() {
+    const auto error_of = [](const Question& each) { return each.reply.error; };
+    const bool absent = std::ranges::any_of(questions(), is_final, error_of);
+    const bool silent = std::ranges::all_of(questions(), is_silence, error_of);
+    Reply reply = std::move(questions_[0].reply);
+    if (question_count_ == 2) {
+        reply = merged(std::move(reply), std::move(questions_[1].reply));
+    }
     if (!reply.error || reply.error.category() != dns_category()) {
         complete(std::move(reply));
         return;
     }
     // A caller who gives a full name wants the error for that name, not for the searched names.
     if (as_given_ > 0 || names_asked_ == 1) {
-        failure_ = more_specific(failure_, reply.error);
+        failure_.error = more_specific(failure_.error, reply.error);
     }
-    failure_ttl_ = std::min(failure_ttl_, reply.ttl);
+    failure_.ttl = std::min(failure_.ttl, reply.ttl);
     if (choose_next_name(absent, silent, reply.error)) {
         ask_next_name();
     } else if (!system_host_.empty()) {
         withdraw();
-        ask_system(failure_);
+        call_system();
     } else {
-        complete({.error = failure_, .ttl = failure_ttl_});
+        complete(std::move(failure_));
     }
 }
 
@@ -131,30 +149,10 @@ bool Lookup::choose_next_name(bool absent, bool silent, std::error_code error) {
     return true;
 }
 
-Reply Lookup::merge_parts() {
-    Reply merged = std::move(parts_[0].reply);
-    if (part_count_ == 1) {
-        return merged;
-    }
-    Reply other = std::move(parts_[1].reply);
-    if (merged.error && other.error) {
-        return {.error = more_specific(merged.error, other.error),
-                .ttl = std::min(merged.ttl, other.ttl)};
-    }
-    if (merged.error) {
-        return other;
-    }
-    if (!other.error) {
-        merged.records.insert(merged.records.end(), other.records.begin(), other.records.end());
-        merged.ttl = std::min(merged.ttl, other.ttl);
-    }
-    return merged;
-}
-
 void Lookup::withdraw() noexcept {
     system_ticket_.reset();
-    for (Part& part : parts()) {
-        state_->dispatcher().withdraw(part);
+    for (Question& question : questions()) {
+        state_->dispatcher().withdraw(question);
     }
 }
 
@@ -171,31 +169,36 @@ void Lookup::interrupt() noexcept {
 }
 
 void Lookup::leave_to_parent() noexcept {
-    if (part_count_ > 0 || !system_host_.empty()) {
+    if (question_count_ > 0 || !system_host_.empty()) {
         complete({DnsError::cancelled});
     }
 }
 
 void Lookup::deliver() {
+    Reply& reply = result_ ? *result_ : early_->reply;
+    for (Record& record : reply.records) {
+        if (auto* address = std::get_if<Address>(&record)) {
+            *address = address->with_port(port_);
+        }
+    }
     if (!result_) {
         state_->note_waiting(*this);
-        on_early_(*early_);
+        options_.on_early(records_of<Address>(reply));
         return;
     }
-    const std::unique_ptr<Lookup> self = std::move(self_);
-    Reply reply = std::move(*result_);
+    const std::unique_ptr<Lookup> owner = std::move(self);
     const Handler<Reply> handler = std::move(handler_);
-    const EarlyHandler unused = std::move(on_early_);
+    const QueryOptions unused = std::move(options_);
     state_->forget(*this);
     handler(std::move(reply));
 }
 
 void Lookup::cancel() noexcept {
-    const std::unique_ptr<Lookup> self = std::move(self_);
+    const std::unique_ptr<Lookup> owner = std::move(self);
     withdraw();
     state_->forget(*this);
     const Handler<Reply> handler = std::move(handler_);
-    const EarlyHandler on_early = std::move(on_early_);
+    const QueryOptions unused = std::move(options_);
 }
 
 } // namespace evloom::net::dns

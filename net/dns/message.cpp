@@ -24,11 +24,11 @@ bool declines(const Header& header) noexcept {
     return header.has(Header::truncated) || (code != 0 && code != name_error);
 }
 
-void randomize_letter_case(std::span<char> labels, RandomBytes& random) {
+void randomize_letter_case(std::span<char> labels, RandomNumbers& random) {
     unsigned bits = 0;
     // The length of a label is below 64, and so is never taken for a letter.
     for (std::size_t at = 0; at < labels.size(); ++at) {
-        bits = at % 8 == 0 ? random.byte() : bits >> 1U;
+        bits = at % 16 == 0 ? random.next() : bits >> 1U;
         if (const char letter = lower_case(labels[at]); letter >= 'a' && letter <= 'z') {
             labels[at] = static_cast<char>(letter - (bits & 1U) * ('a' - 'A'));
         }
@@ -37,41 +37,35 @@ void randomize_letter_case(std::span<char> labels, RandomBytes& random) {
 
 } // namespace
 
-unsigned char RandomBytes::byte() {
+std::uint16_t RandomNumbers::next() {
     if (left_ == 0) {
-        if (::getentropy(bytes_.data(), bytes_.size()) != 0) {
+        if (::getentropy(numbers_.data(), sizeof numbers_) != 0) {
             throw std::system_error{system_error(errno)};
         }
-        left_ = bytes_.size();
+        left_ = numbers_.size();
     }
-    return bytes_[--left_];
+    return numbers_[--left_];
 }
 
-Message::Message(std::string_view name, RecordType type, RandomBytes& random, Style style)
-    : style_{style} {
-    const std::optional<Labels> labels = Labels::of(name);
-    if (!labels) {
-        throw std::system_error{DnsError::bad_name};
-    }
+Message::Message(std::uint16_t drawn, std::string_view name, RecordType type, Style style,
+                 RandomNumbers& random)
+    : identifier{drawn}, style_{style} {
+    const std::optional<Labels> parsed = Labels::of(name);
+    const std::string_view labels = parsed.value().bytes();
     MessageWriter writer{bytes_};
-    writer.question(labels->bytes(), static_cast<std::uint16_t>(type), internet_class);
+    writer.question(labels, static_cast<std::uint16_t>(type), internet_class);
     if (style.edns) {
         writer.record(Section::additional, {},
                       {static_cast<std::uint16_t>(RecordType::opt), edns_answer_size, 0}, {});
     }
-    const auto identifier = static_cast<std::uint16_t>(random.byte() << 8U | random.byte());
     size_ = writer.finish(identifier, Header::recursion_desired).size();
-    question_size_ = labels->bytes().size() + 1 + type_and_class_size;
+    question_size_ = labels.size() + 1 + type_and_class_size;
     if (style.random_case) {
-        randomize_letter_case(std::span{bytes_}.subspan(Header::size, labels->bytes().size()),
-                              random);
+        randomize_letter_case(std::span{bytes_}.subspan(Header::size, labels.size()), random);
     }
 }
 
 Match Message::match(std::string_view reply) const noexcept {
-    if (reply.size() < Header::size || reply[0] != bytes_[0] || reply[1] != bytes_[1]) {
-        return Match::unrelated;
-    }
     const Header header = Header::of(reply);
     const std::string_view asked =
         bytes().substr(Header::size, question_size_ - (style_.lenient ? type_and_class_size : 0));

@@ -6,14 +6,14 @@
 
 namespace evloom::net::dns {
 
-/// Random bytes from the kernel, fetched many at a time. A forked child must discard them.
-class RandomBytes {
+/// Random numbers from the kernel, fetched many at a time. A forked child must discard them.
+class RandomNumbers {
 public:
     /// Throws std::system_error.
-    unsigned char byte();
+    std::uint16_t next();
 
 private:
-    std::array<unsigned char, 256> bytes_{};
+    std::array<std::uint16_t, 128> numbers_{};
     std::size_t left_ = 0;
 };
 
@@ -30,13 +30,15 @@ public:
         bool lenient;
     };
 
-    /// Draws a new identifier. Throws std::system_error.
-    Message(std::string_view name, RecordType type, RandomBytes& random, Style style);
+    /// The name must be valid. Throws std::system_error.
+    Message(std::uint16_t drawn, std::string_view name, RecordType type, Style style,
+            RandomNumbers& random);
 
     std::string_view bytes() const noexcept { return {bytes_.data(), size_}; }
-    /// The first two bytes, which a reply repeats.
-    std::string_view identifier() const noexcept { return {bytes_.data(), 2}; }
+    /// For a reply that has a whole header, with this message's identifier.
     Match match(std::string_view reply) const noexcept;
+
+    const std::uint16_t identifier;
 
 private:
     /// Room for the header, the longest question, and an EDNS record.

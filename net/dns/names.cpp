@@ -42,14 +42,16 @@ std::optional<Name> parse_name(std::string_view text, NameKind kind) {
     return fits && !name.text.empty() ? std::optional{std::move(name)} : std::nullopt;
 }
 
-std::vector<std::string> searched_names(const std::string& name,
-                                        const std::vector<std::string>& domains) {
+std::vector<std::string> names_to_ask(Name name, const std::vector<std::string>& domains,
+                                      unsigned ndots) {
     std::vector<std::string> names;
     for (const std::string& domain : domains) {
-        if (name.size() + 1 + domain.size() <= longest_name) {
-            names.push_back((name + '.').append(domain));
+        if (!name.absolute && name.text.size() + 1 + domain.size() <= longest_name) {
+            names.push_back((name.text + '.').append(domain));
         }
     }
+    const auto dots = static_cast<unsigned>(std::ranges::count(name.text, '.'));
+    names.insert(dots >= ndots ? names.begin() : names.end(), std::move(name.text));
     return names;
 }
 
@@ -64,7 +66,7 @@ std::optional<Address> numeric_host(std::string_view text, Port port) {
         ::inet_aton(std::string{text}.c_str(), &bytes) == 0) {
         return std::nullopt;
     }
-    return address_from(view_of(bytes)).with_port(port);
+    return address_of(bytes).with_port(port);
 }
 
 std::string_view bytes_of(const Address& address) noexcept {

@@ -1,6 +1,5 @@
-#include "net/dns/nsswitch.hpp"
-
 #include "net/dns/config_file.hpp"
+#include "net/dns/configuration.hpp"
 
 #include <algorithm>
 

@@ -78,18 +78,10 @@ bool follow_aliases(const Records& records, RecordType type, Labels& owner, Repl
 }
 
 DnsError error_of(unsigned code) {
-    switch (code) {
-    case 1:
-        return DnsError::format_error;
-    case 3:
-        return DnsError::not_found;
-    case 4:
-        return DnsError::not_implemented;
-    case 5:
-        return DnsError::refused;
-    default:
-        return DnsError::server_failure;
-    }
+    using enum DnsError;
+    // The response codes from 1 on.
+    constexpr std::array errors{format_error, server_failure, not_found, not_implemented, refused};
+    return code <= errors.size() ? errors.at(code - 1) : server_failure;
 }
 
 bool is_usable(const Record& record) {
@@ -175,6 +167,19 @@ Reply read_answers(MessageReader body, const Header& header, std::string_view na
 }
 
 } // namespace
+
+Reply reply_with(const std::vector<Address>& addresses, std::string name, Address::Family family) {
+    using enum Address::Family;
+    Reply reply{.name = std::move(name)};
+    for (const Address::Family each : {ipv4, ipv6}) {
+        for (const Address& address : addresses) {
+            if (address.family() == each && (family == none || family == each)) {
+                reply.records.emplace_back(address);
+            }
+        }
+    }
+    return reply;
+}
 
 Reply parse_reply(std::string_view message, std::string_view name, RecordType type,
                   bool any_owner) try {

@@ -20,6 +20,20 @@ enum class RecordType : std::uint16_t {
 using Record = std::variant<Address, std::string, SrvRecord, TxtRecord>;
 using Reply = Answer<Record>;
 
+/// Moves the records out of a reply that has only this kind. Addresses are left as they are.
+template <typename Kind>
+std::vector<Kind> records_of(Reply& reply) {
+    std::vector<Kind> records;
+    records.reserve(reply.records.size());
+    for (Record& record : reply.records) {
+        records.push_back(std::get<Kind>(std::move(record)));
+    }
+    return records;
+}
+
+/// A reply with the addresses of `family`, IPv4 ones first. It may have no records.
+Reply reply_with(const std::vector<Address>& addresses, std::string name, Address::Family family);
+
 /// Whether the error, if any, is a fact about the name rather than a failure to learn one.
 inline bool is_final(std::error_code error) noexcept {
     return !error || error == DnsError::not_found || error == DnsError::no_data;

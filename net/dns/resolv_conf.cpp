@@ -1,6 +1,5 @@
-#include "net/dns/resolv_conf.hpp"
-
 #include "net/dns/config_file.hpp"
+#include "net/dns/configuration.hpp"
 #include "net/dns/names.hpp"
 
 #include <algorithm>
@@ -18,19 +17,17 @@ namespace {
 using dns::ConfigFile;
 using Words = std::span<const std::string_view>;
 
-std::optional<Address> parse_server(std::string_view word) {
-    try {
-        const std::optional<Address> bare = dns::numeric_host(word, 53);
-        const Address address = bare ? *bare : Address::parse(word);
-        return dns::bytes_of(address).empty() ? std::nullopt : std::optional{address};
-    } catch (const std::invalid_argument&) {
-        return std::nullopt;
-    }
+/// The result is no IP address if the word is none.
+Address parse_server(std::string_view word) try {
+    const std::optional<Address> bare = dns::numeric_host(word, 53);
+    return bare ? *bare : Address::parse(word);
+} catch (const std::invalid_argument&) {
+    return {};
 }
 
 void add_server(ConfigFile& file, std::string_view word, DnsSettings& settings) {
-    if (const std::optional<Address> server = parse_server(word)) {
-        settings.servers.push_back(*server);
+    if (const Address server = parse_server(word); !dns::bytes_of(server).empty()) {
+        settings.servers.push_back(server);
     } else {
         file.warn(word, "is not an IP address");
     }

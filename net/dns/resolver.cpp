@@ -3,6 +3,7 @@
 #include <evloom/detail/ascii.hpp>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <random>
 #include <stdexcept>
@@ -14,6 +15,7 @@ using dns::Lookup;
 using dns::NameKind;
 using dns::RecordType;
 using dns::Reply;
+using dns::reply_with;
 using Family = Address::Family;
 
 /// The same as drawing by weight again and again, as RFC 2782 has it: each record gets a random
@@ -21,51 +23,39 @@ using Family = Address::Family;
 std::vector<SrvRecord> in_order_to_try(std::vector<SrvRecord> records) {
     std::mt19937 random{
         static_cast<unsigned>(std::chrono::steady_clock::now().time_since_epoch().count())};
-    std::vector<std::pair<double, SrvRecord>> drawn;
+    std::multimap<std::pair<int, double>, SrvRecord> drawn;
     for (SrvRecord& record : records) {
         const double wait = std::exponential_distribution{record.weight + 0.001}(random);
-        drawn.emplace_back(wait, std::move(record));
+        const std::pair place{record.priority, wait};
+        drawn.emplace(place, std::move(record));
     }
-    std::sort(drawn.begin(), drawn.end(), [](const auto& a, const auto& b) {
-        return std::pair{a.second.priority, a.first} < std::pair{b.second.priority, b.first};
-    });
-    std::transform(drawn.begin(), drawn.end(), records.begin(),
-                   [](auto& each) { return std::move(each.second); });
+    std::ranges::transform(drawn, records.begin(),
+                           [](auto& each) { return std::move(each.second); });
     return records;
 }
 
 /// Converts a reply to its public type. This must not throw, since the handler is owed a call.
 template <typename Record>
-Answer<Record> typed(Reply reply, bool keep_case = false) noexcept {
-    try {
-        if (!keep_case) {
-            reply.name = lower_case(std::move(reply.name));
-        }
-        Answer<Record> answer{reply.error, {}, std::move(reply.name), reply.ttl};
-        answer.records.reserve(reply.records.size());
-        for (dns::Record& record : reply.records) {
-            answer.records.push_back(std::get<Record>(std::move(record)));
-        }
-        if constexpr (std::is_same_v<Record, SrvRecord>) {
-            answer.records = in_order_to_try(std::move(answer.records));
-        }
-        return answer;
-    } catch (const std::exception&) {
-        return {system_error(ENOMEM)};
+Answer<Record> typed(Reply reply, bool keep_case) noexcept try {
+    std::vector<Record> records = dns::records_of<Record>(reply);
+    if constexpr (std::is_same_v<Record, SrvRecord>) {
+        records = in_order_to_try(std::move(records));
     }
+    return {reply.error, std::move(records),
+            keep_case ? std::move(reply.name) : lower_case(std::move(reply.name)), reply.ttl};
+} catch (const std::exception&) {
+    return {system_error(ENOMEM)};
 }
 
-/// The reply has no records if no address is of the family.
-Reply reply_with(const std::vector<Address>& addresses, std::string name, Family family) {
-    Reply reply{.name = std::move(name)};
-    for (const Family each : {Family::ipv4, Family::ipv6}) {
-        for (const Address& address : addresses) {
-            if (address.family() == each && (family == Family::none || family == each)) {
-                reply.records.emplace_back(address);
-            }
-        }
-    }
-    return reply;
+template <typename Record>
+std::unique_ptr<Lookup> new_lookup(const std::shared_ptr<dns::ResolverState>& state,
+                                   Handler<Answer<Record>> handler, const QueryOptions& options,
+                                   Port port = 0) {
+    state->refresh();
+    auto convert = [verbatim = options.servers_only, handler = std::move(handler)](Reply reply) {
+        handler(typed<Record>(std::move(reply), verbatim && std::is_same_v<Record, Address>));
+    };
+    return std::make_unique<Lookup>(state, std::move(convert), options, port);
 }
 
 std::vector<Address> loopback_addresses() {
@@ -104,27 +94,11 @@ std::vector<std::string> names_without_server(const Address& host, const Hosts& 
     return names;
 }
 
-template <typename Record>
-std::unique_ptr<Lookup> new_lookup(const std::shared_ptr<dns::ResolverState>& state,
-                                   Handler<Answer<Record>> handler) {
-    state->refresh();
-    return std::make_unique<Lookup>(state, [handler = std::move(handler)](Reply reply) {
-        handler(typed<Record>(std::move(reply)));
-    });
-}
-
-std::unique_ptr<Lookup> ask(std::unique_ptr<Lookup> lookup, std::string_view text, RecordType type,
-                            const QueryOptions& options) {
-    std::optional<dns::Name> name = dns::parse_name(text, NameKind::other);
-    name ? lookup->ask(std::move(*name), options, {type}) : lookup->answer({DnsError::bad_name});
-    return lookup;
-}
-
 /// The host as getaddrinfo() is to get it, or an empty string if getaddrinfo() can add nothing.
 std::string host_for_system(std::string_view host, const QueryOptions& options,
                             const dns::Configuration& configuration) {
     const auto is_international = [](char byte) { return static_cast<unsigned char>(byte) > 127; };
-    if (options.servers_only || !configuration.is_systems() ||
+    if (!configuration.is_systems() ||
         !(configuration.has_other_sources() || std::ranges::any_of(host, is_international))) {
         return {};
     }
@@ -136,7 +110,7 @@ std::string host_for_system(std::string_view host, const QueryOptions& options,
 /// counts: nsswitch.conf may put the servers first, and glibc compares a final dot like any letter.
 bool system_judges_hosts_entry(std::string_view host, const QueryOptions& options,
                                const dns::Configuration& configuration) {
-    if (options.servers_only || !configuration.is_systems() || dns::numeric_host(host, 0)) {
+    if (!configuration.is_systems() || dns::numeric_host(host, 0)) {
         return false;
     }
     const std::optional<dns::Name> name = dns::parse_name(host, NameKind::other);
@@ -145,8 +119,25 @@ bool system_judges_hosts_entry(std::string_view host, const QueryOptions& option
         return !trimmed(host).empty() && host.find('\0') == std::string_view::npos &&
                !configuration.hosts().warnings().empty();
     }
-    return (name->absolute || (options.search && !configuration.files_before_dns())) &&
+    return (name->absolute || (options.search && !configuration.nsswitch().files_before_dns)) &&
            !is_localhost(*name) && !configuration.hosts().find(host).addresses.empty();
+}
+
+/// Starts a look-up of a host in the first place that may have it.
+void find_host(Lookup& lookup, std::string_view host, const QueryOptions& options,
+               const dns::Configuration& configuration) {
+    std::optional<dns::Name> name = dns::parse_name(host, NameKind::host);
+    const DnsError absent = name ? DnsError::not_found : DnsError::bad_name;
+    if (system_judges_hosts_entry(host, options, configuration)) {
+        lookup.ask_system(std::string{trimmed(host)}, absent);
+    } else if (auto local =
+                   addresses_without_server(host, name, options.family, configuration.hosts())) {
+        lookup.answer(std::move(*local));
+    } else if (name && configuration.nsswitch().uses_dns_for(name->text)) {
+        lookup.ask(std::move(name), RecordType::a, host_for_system(host, options, configuration));
+    } else {
+        lookup.ask_system(host_for_system(host, options, configuration), absent);
+    }
 }
 
 } // namespace
@@ -173,7 +164,10 @@ void Query::cancel() noexcept {
 }
 
 void Query::detach() noexcept {
-    Lookup::detach(std::move(lookup_));
+    if (active()) {
+        lookup_->self.swap(lookup_);
+    }
+    cancel();
 }
 
 Resolver::Resolver(Loop& loop, const ResolverOptions& options)
@@ -198,51 +192,11 @@ Query Resolver::addresses(std::string_view host, Port port, Handler<Answer<Addre
     if (options.family == Family::local) {
         throw std::invalid_argument{"evloom: only IPv4 and IPv6 addresses can be looked up"};
     }
-    const Hosts& hosts = state_->refresh().hosts();
-    Lookup::EarlyHandler on_early;
-    if (options.on_early) {
-        on_early = [port, next = options.on_early](const Reply& reply) {
-            std::vector<Address> addresses;
-            addresses.reserve(reply.records.size());
-            for (const dns::Record& record : reply.records) {
-                addresses.push_back(std::get<Address>(record).with_port(port));
-            }
-            next(addresses);
-        };
-    }
-    auto lookup = std::make_unique<Lookup>(
-        state_,
-        [port, keep_case = options.servers_only, handler = std::move(handler)](Reply reply) {
-            Answer<Address> answer = typed<Address>(std::move(reply), keep_case);
-            for (Address& address : answer.records) {
-                address = address.with_port(port);
-            }
-            handler(std::move(answer));
-        },
-        std::move(on_early));
-
-    auto name = dns::parse_name(host, options.servers_only ? NameKind::verbatim : NameKind::host);
-    if (system_judges_hosts_entry(host, options, state_->configuration())) {
-        lookup->fall_back_to_system(std::string{trimmed(host)}, options.family);
-        lookup->ask_system(name ? DnsError::not_found : DnsError::bad_name);
-        return Query{std::move(lookup)};
-    }
-    if (auto local = options.servers_only
-                         ? std::nullopt
-                         : addresses_without_server(host, name, options.family, hosts)) {
-        lookup->answer(std::move(*local));
-        return Query{std::move(lookup)};
-    }
-    const std::string for_system = host_for_system(host, options, state_->configuration());
-    lookup->fall_back_to_system(for_system, options.family);
-    if (!name || !(options.servers_only || state_->configuration().uses_dns_for(name->text))) {
-        const DnsError error = name ? DnsError::not_found : DnsError::bad_name;
-        for_system.empty() ? lookup->answer({error}) : lookup->ask_system(error);
-    } else if (options.family == Family::none) {
-        lookup->ask(std::move(*name), options, {RecordType::a, RecordType::aaaa});
+    auto lookup = new_lookup(state_, std::move(handler), options, port);
+    if (options.servers_only) {
+        lookup->ask(dns::parse_name(host, NameKind::verbatim), RecordType::a);
     } else {
-        lookup->ask(std::move(*name), options,
-                    {options.family == Family::ipv4 ? RecordType::a : RecordType::aaaa});
+        find_host(*lookup, host, options, state_->configuration());
     }
     return Query{std::move(lookup)};
 }
@@ -252,7 +206,7 @@ Query Resolver::reverse(const Address& address, Handler<Answer<std::string>> han
     if (dns::bytes_of(address).empty()) {
         throw std::invalid_argument{"evloom: only an IP address has a name to look up"};
     }
-    auto lookup = new_lookup(state_, std::move(handler));
+    auto lookup = new_lookup(state_, std::move(handler), options);
     const Hosts& hosts = state_->configuration().hosts();
 
     const Address host = options.servers_only ? address : dns::plain_host(address);
@@ -260,7 +214,7 @@ Query Resolver::reverse(const Address& address, Handler<Answer<std::string>> han
     const std::vector<std::string> names =
         options.servers_only ? std::vector<std::string>{} : names_without_server(host, hosts);
     if (names.empty()) {
-        lookup->ask({.text = name, .absolute = true}, options, {RecordType::ptr});
+        lookup->ask(dns::Name{.text = name, .absolute = true}, RecordType::ptr);
     } else {
         lookup->answer({.records = {names.begin(), names.end()}, .name = name});
     }
@@ -269,12 +223,16 @@ Query Resolver::reverse(const Address& address, Handler<Answer<std::string>> han
 
 Query Resolver::srv(std::string_view name, Handler<Answer<SrvRecord>> handler,
                     const QueryOptions& options) {
-    return Query{ask(new_lookup(state_, std::move(handler)), name, RecordType::srv, options)};
+    auto lookup = new_lookup(state_, std::move(handler), options);
+    lookup->ask(dns::parse_name(name, NameKind::other), RecordType::srv);
+    return Query{std::move(lookup)};
 }
 
 Query Resolver::txt(std::string_view name, Handler<Answer<TxtRecord>> handler,
                     const QueryOptions& options) {
-    return Query{ask(new_lookup(state_, std::move(handler)), name, RecordType::txt, options)};
+    auto lookup = new_lookup(state_, std::move(handler), options);
+    lookup->ask(dns::parse_name(name, NameKind::other), RecordType::txt);
+    return Query{std::move(lookup)};
 }
 
 const ResolverOptions& Resolver::options() const noexcept {
@@ -286,7 +244,7 @@ void Resolver::set_options(const ResolverOptions& options) {
 }
 
 void Resolver::reserve_socket() noexcept {
-    state_->reserve_socket();
+    state_->dispatcher().set_reserve(true);
 }
 
 DnsSettings Resolver::settings() const {

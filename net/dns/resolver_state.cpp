@@ -16,7 +16,7 @@ ResolverState::ResolverState(Loop& loop, const ResolverOptions& options)
     fork_.start();
 }
 
-const Configuration& ResolverState::refresh() {
+void ResolverState::refresh() {
     if (loop_gone_) {
         throw std::logic_error{"evloom: a resolver is used after its loop was destroyed"};
     }
@@ -29,7 +29,6 @@ const Configuration& ResolverState::refresh() {
         checked_in_iteration_ = iteration;
         checked_at_ = now;
     }
-    return configuration_;
 }
 
 void ResolverState::set_options(const ResolverOptions& options) {
@@ -39,23 +38,12 @@ void ResolverState::set_options(const ResolverOptions& options) {
                             options.source == configuration_.options().source &&
                             options.max_in_flight >= configuration_.options().max_in_flight;
     configuration_ = std::move(next);
-    update_reserve();
     if (same_route) {
         dispatcher_.schedule_sending();
     } else {
         dispatcher_.restart();
     }
     update_keep_alive();
-}
-
-void ResolverState::reserve_socket() noexcept {
-    reserves_socket_ = true;
-    update_reserve();
-}
-
-void ResolverState::update_reserve() noexcept {
-    const std::vector<Address>& servers = configuration_.settings().servers;
-    dispatcher_.reserve_socket_for(reserves_socket_ && !servers.empty() ? servers[0] : Address{});
 }
 
 SystemLookups& ResolverState::system() {
@@ -109,7 +97,7 @@ void ResolverState::update_keep_alive() noexcept {
 }
 
 void ResolverState::shut_down() noexcept {
-    dispatcher_.reserve_socket_for({});
+    dispatcher_.set_reserve(false);
     end_lookups(&Lookup::interrupt);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "net/dns/lookup.hpp"
-#include "net/dns/system_lookups.hpp"
 
 #include <evloom/phase.hpp>
 
@@ -14,10 +13,9 @@ public:
 
     const Configuration& configuration() const noexcept { return configuration_; }
     /// Call this before each new look-up. Throws std::logic_error if the loop is gone.
-    const Configuration& refresh();
+    void refresh();
     void set_options(const ResolverOptions& options);
     Dispatcher& dispatcher() noexcept { return dispatcher_; }
-    void reserve_socket() noexcept;
     /// Throws std::system_error or std::bad_alloc.
     SystemLookups& system();
 
@@ -39,7 +37,6 @@ private:
     bool check_fork() noexcept;
     /// Calls `end` on the look-ups that wait or are ready, and closes every socket.
     void end_lookups(void (Lookup::*end)() noexcept) noexcept;
-    void update_reserve() noexcept;
     void deliver_immediate();
     void deliver();
     void drop_lookups() noexcept;
@@ -60,7 +57,6 @@ private:
     /// Always active, so this watcher also keeps the loop alive while there are look-ups.
     Fork fork_;
     unsigned forks_;
-    bool reserves_socket_ = false;
     bool loop_gone_ = false;
 };
 

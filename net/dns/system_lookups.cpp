@@ -1,6 +1,6 @@
 #include "net/dns/system_lookups.hpp"
 
-#include "net/dns/exchange_pool.hpp"
+#include "net/dns/dispatcher.hpp"
 #include "net/socket/host_name.hpp"
 
 #include <evloom/detail/signals_blocked.hpp>
@@ -32,15 +32,12 @@ Reply call_getaddrinfo(const std::string& host, Address::Family family) {
         return {DnsError::not_found};
     }
     const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner{list, &::freeaddrinfo};
-    Reply reply{
-        .name = comparable_host_name(list->ai_canonname != nullptr ? list->ai_canonname : host)};
-    for (const int wanted : {AF_INET, AF_INET6}) {
-        for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
-            if (entry->ai_family == wanted) {
-                reply.records.emplace_back(Address{entry->ai_addr, entry->ai_addrlen});
-            }
-        }
+    std::vector<Address> addresses;
+    for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+        addresses.emplace_back(entry->ai_addr, entry->ai_addrlen);
     }
+    const char* name = list->ai_canonname != nullptr ? list->ai_canonname : host.c_str();
+    Reply reply = reply_with(addresses, comparable_host_name(name), family);
     return reply.records.empty() ? Reply{DnsError::not_found} : std::move(reply);
 }
 

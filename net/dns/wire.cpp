@@ -154,22 +154,16 @@ void MessageWriter::put_number_at(std::size_t at, std::size_t value) noexcept {
     buffer_[at + 1] = static_cast<char>(value);
 }
 
-bool MessageWriter::reserve(std::size_t count) noexcept {
-    full_ = full_ || count > buffer_.size() - size_;
-    size_ += full_ ? 0 : count;
-    return !full_;
-}
-
 void MessageWriter::put_bytes(std::string_view data) noexcept {
-    if (reserve(data.size())) {
-        data.copy(buffer_.data() + size_ - data.size(), data.size());
+    full_ = full_ || data.size() > buffer_.size() - size_;
+    if (!full_) {
+        size_ += data.copy(buffer_.data() + size_, data.size());
     }
 }
 
 void MessageWriter::put_number(std::size_t value) noexcept {
-    if (reserve(2)) {
-        put_number_at(size_ - 2, value);
-    }
+    const std::array bytes{static_cast<char>(value >> 8U), static_cast<char>(value)};
+    put_bytes({bytes.data(), bytes.size()});
 }
 
 // Letter case counts, since clients that randomise the case expect to get it back.
@@ -187,9 +181,7 @@ void MessageWriter::put_name(std::string_view labels) noexcept {
         put_bytes(label);
         labels.remove_prefix(label.size());
     }
-    if (reserve(1)) {
-        buffer_[size_ - 1] = 0;
-    }
+    put_bytes({"\0", 1});
 }
 
 void MessageWriter::commit(Section section) noexcept {

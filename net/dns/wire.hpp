@@ -141,7 +141,6 @@ private:
     };
 
     void put_number_at(std::size_t at, std::size_t value) noexcept;
-    bool reserve(std::size_t count) noexcept;
     void put_bytes(std::string_view data) noexcept;
     void put_number(std::size_t value) noexcept;
     void put_name(std::string_view labels) noexcept;

@@ -80,11 +80,6 @@ private:
 
 /// The DNS_ERR_ code for how a look-up ended.
 int code_of(std::error_code error) noexcept;
-/// Whether a look-up has ended only because this process is a forked child. With libevent the child
-/// goes on with its requests, which a daemon relies on, so the caller asks again.
-inline bool was_left_to_parent(std::error_code error) noexcept {
-    return error == net::DnsError::cancelled;
-}
 /// Whether the name fits a question.
 bool can_be_asked(const char* name) noexcept;
 

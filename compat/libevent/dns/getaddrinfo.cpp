@@ -2,14 +2,13 @@
 
 #include "compat/libevent/dns/name_search.hpp"
 #include "compat/libevent/util/address_lookup.hpp"
-#include "compat/libevent/util/addrinfo.hpp"
 #include "net/socket/host_name.hpp"
 
 #include <evloom/timer.hpp>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+#include <cstring>
 
 namespace evloom::libevent::dns {
 namespace {
@@ -51,9 +50,7 @@ struct Wanted {
     bool set_service(const char* service) noexcept {
         const std::string_view text = trimmed(service);
         if (text.find_first_not_of("-0123456789") == std::string_view::npos) {
-            const auto parsed = std::from_chars(text.data(), text.data() + text.size(), port);
-            return text.empty() ||
-                   (parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size());
+            return text.empty() || parse_number(text, port);
         }
         evutil_addrinfo named = hints;
         named.ai_flags &= EVUTIL_AI_NUMERICSERV;
@@ -101,10 +98,18 @@ AddrinfoList list_of(const Found& found, const Wanted& wanted) noexcept {
     for (const net::Address& host : found.addresses) {
         const net::Address address = host.with_port(wanted.port);
         for (const auto& [type, protocol] : transports) {
-            auto* entry = make_addrinfo(address.data(), address.size(), type, protocol);
-            if (entry == nullptr) {
+            void* block = allocate(sizeof(evutil_addrinfo) + address.size());
+            if (block == nullptr) {
                 return nullptr;
             }
+            auto* entry = ::new (block) evutil_addrinfo{};
+            entry->ai_flags = made_by_evdns;
+            entry->ai_family = address.data()->sa_family;
+            entry->ai_socktype = type;
+            entry->ai_protocol = protocol;
+            entry->ai_addrlen = address.size();
+            entry->ai_addr = static_cast<sockaddr*>(
+                std::memcpy(static_cast<void*>(entry + 1), address.data(), address.size()));
             if (last == nullptr) {
                 list.reset(entry);
             } else {
@@ -188,12 +193,13 @@ public:
     AddressSearch(evdns_base& owner, const char* host, const Wanted& wanted,
                   evdns_getaddrinfo_cb callback, void* argument)
         : Request{owner}, wanted_{wanted}, callback_{callback}, argument_{argument},
-          name_{wanted.has(EVUTIL_AI_CANONNAME) ? net::comparable_host_name(host) : ""} {
+          name_{wanted.has(EVUTIL_AI_CANONNAME) ? net::comparable_host_name(host) : ""},
+          queries_{NameSearch{owner}, NameSearch{owner}} {
         using enum net::Address::Family;
         for (const std::size_t index : {0U, 1U}) {
             if (wanted.takes(index == 0 ? AF_INET : AF_INET6)) {
                 queries_[index].start(
-                    owner, host, index == 0 ? ipv4 : ipv6, true,
+                    host, index == 0 ? ipv4 : ipv6, true,
                     [this, index](const auto& answer) { answered(index, answer); });
             }
         }

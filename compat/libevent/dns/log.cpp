@@ -3,6 +3,7 @@
 #include "compat/libevent/common/log.hpp"
 #include "compat/libevent/dns/interface.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -34,32 +35,20 @@ void evdns_set_log_fn(evdns_debug_log_fn_type fn) {
 }
 
 const char* evdns_err_to_string(int err) {
-    switch (err) {
-    case DNS_ERR_NONE:
-        return "no error";
-    case DNS_ERR_FORMAT:
-        return "misformatted query";
-    case DNS_ERR_SERVERFAILED:
-        return "server failed";
-    case DNS_ERR_NOTEXIST:
-        return "name does not exist";
-    case DNS_ERR_NOTIMPL:
-        return "query not implemented";
-    case DNS_ERR_REFUSED:
-        return "refused";
-    case DNS_ERR_TRUNCATED:
-        return "reply truncated or ill-formed";
-    case DNS_ERR_UNKNOWN:
-        return "unknown";
-    case DNS_ERR_TIMEOUT:
-        return "request timed out";
-    case DNS_ERR_SHUTDOWN:
-        return "dns subsystem shut down";
-    case DNS_ERR_CANCEL:
-        return "dns request canceled";
-    case DNS_ERR_NODATA:
-        return "no records in the reply";
-    default:
-        return "[Unknown error code]";
-    }
+    static constexpr std::pair<int, const char*> texts[] = {
+        {DNS_ERR_NONE, "no error"},
+        {DNS_ERR_FORMAT, "misformatted query"},
+        {DNS_ERR_SERVERFAILED, "server failed"},
+        {DNS_ERR_NOTEXIST, "name does not exist"},
+        {DNS_ERR_NOTIMPL, "query not implemented"},
+        {DNS_ERR_REFUSED, "refused"},
+        {DNS_ERR_TRUNCATED, "reply truncated or ill-formed"},
+        {DNS_ERR_UNKNOWN, "unknown"},
+        {DNS_ERR_TIMEOUT, "request timed out"},
+        {DNS_ERR_SHUTDOWN, "dns subsystem shut down"},
+        {DNS_ERR_CANCEL, "dns request canceled"},
+        {DNS_ERR_NODATA, "no records in the reply"},
+    };
+    const auto* found = std::ranges::find(texts, err, &std::pair<int, const char*>::first);
+    return found != std::end(texts) ? found->second : "[Unknown error code]";
 }

@@ -3,42 +3,23 @@
 #include "compat/libevent/dns/name_search.hpp"
 #include "net/dns/names.hpp"
 
+#include <algorithm>
+#include <array>
+
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct evdns_request final : evloom::libevent::dns::Request {
+    using NameSearch = evloom::libevent::dns::NameSearch;
+
     evdns_request(evdns_base& owner, char type, evdns_callback_type callback,
                   void* argument) noexcept
-        : Request{owner}, type_{type}, callback_{callback}, argument_{argument} {}
+        : Request{owner}, search{owner}, type_{type}, callback_{callback}, argument_{argument} {}
 
-    void ask_for_addresses(const char* name, bool use_domains) {
-        using enum evloom::net::Address::Family;
-        search_.start(owner_, name, type_ == DNS_IPv4_A ? ipv4 : ipv6, use_domains,
-                      [this](const auto& answer) { answered(answer); });
-    }
-
-    void ask_for_name(const evloom::net::Address& address) {
-        const auto handler = [this, address](const evloom::net::Answer<std::string>& answer) {
-            const bool asked_again = evloom::libevent::dns::was_left_to_parent(answer.error) &&
-                                     evloom::libevent::or_else(false, [&] {
-                                         ask_for_name(address);
-                                         return true;
-                                     });
-            if (!asked_again) {
-                answered(answer);
-            }
+    NameSearch::Handler handler() {
+        return [this](NameSearch::Answer answer) {
+            abort(evloom::libevent::dns::code_of(answer.error));
+            answer_ = std::move(answer);
+            finish();
         };
-        reverse_ = owner_.resolver().reverse(address, handler, {.servers_only = true});
-    }
-
-    template <typename Record>
-    void answered(const evloom::net::Answer<Record>& answer) noexcept {
-        abort(evloom::libevent::dns::code_of(answer.error));
-        ttl_ = static_cast<int>(answer.ttl.count());
-        try {
-            keep(answer.records);
-        } catch (const std::bad_alloc&) {
-            abort(DNS_ERR_UNKNOWN);
-        }
-        finish();
     }
 
     void cancel() noexcept {
@@ -50,47 +31,36 @@ struct evdns_request final : evloom::libevent::dns::Request {
     }
 
     void abort(int error) noexcept override {
-        search_.cancel();
-        reverse_.cancel();
+        search.cancel();
         error_ = error;
     }
 
     void call_program() override {
-        char* name = data_.data();
+        const auto ttl = static_cast<int>(answer_.ttl.count());
         if (error_ != DNS_ERR_NONE) {
-            call_recorded(callback_, error_, char{0}, 0, ttl_, nullptr, argument_);
+            call_recorded(callback_, error_, char{0}, 0, ttl, nullptr, argument_);
         } else if (type_ == DNS_PTR) {
-            call_recorded(callback_, error_, type_, 1, ttl_, &name, argument_);
+            char* name = answer_.name.data();
+            call_recorded(callback_, error_, type_, 1, ttl, &name, argument_);
         } else {
-            const std::size_t size = type_ == DNS_IPv4_A ? sizeof(in_addr) : sizeof(in6_addr);
-            call_recorded(callback_, error_, type_, static_cast<int>(data_.size() / size), ttl_,
-                          data_.data(), argument_);
+            alignas(in6_addr) std::array<char, NameSearch::most_addresses * sizeof(in6_addr)> bytes;
+            char* end = bytes.data();
+            for (const evloom::net::Address& address : answer_.records) {
+                end = std::ranges::copy(evloom::net::dns::bytes_of(address), end).out;
+            }
+            call_recorded(callback_, error_, type_, static_cast<int>(answer_.records.size()), ttl,
+                          bytes.data(), argument_);
         }
     }
+
+    NameSearch search;
 
 private:
-    void keep(const std::vector<evloom::net::Address>& addresses) {
-        for (const evloom::net::Address& address : addresses) {
-            const std::string_view bytes = evloom::net::dns::bytes_of(address);
-            data_.insert(data_.end(), bytes.begin(), bytes.end());
-        }
-    }
-
-    void keep(const std::vector<std::string>& names) {
-        if (!names.empty()) {
-            data_.assign(names[0].c_str(), names[0].c_str() + names[0].size() + 1);
-        }
-    }
-
-    evloom::libevent::dns::NameSearch search_;
-    evloom::net::Query reverse_;
     char type_;
     evdns_callback_type callback_;
     void* argument_;
     int error_ = DNS_ERR_NONE;
-    int ttl_ = 0;
-    /// From `new`, so that it is aligned for addresses.
-    std::vector<char> data_;
+    NameSearch::Answer answer_;
 };
 
 namespace evloom::libevent::dns {
@@ -115,7 +85,9 @@ evdns_request* resolve_name(evdns_base* base, char type, const char* name, int f
         return nullptr;
     }
     return start_request(base, type, callback, argument, [&](evdns_request& request) {
-        request.ask_for_addresses(name, (flags & DNS_QUERY_NO_SEARCH) == 0);
+        using enum net::Address::Family;
+        request.search.start(name, type == DNS_IPv4_A ? ipv4 : ipv6,
+                             (flags & DNS_QUERY_NO_SEARCH) == 0, request.handler());
     });
 }
 
@@ -126,9 +98,7 @@ evdns_request* resolve_address(evdns_base* base, const Bytes* address, evdns_cal
         return nullptr;
     }
     return start_request(base, DNS_PTR, callback, argument, [&](evdns_request& request) {
-        base->end_suspension();
-        request.ask_for_name(
-            net::dns::address_from({reinterpret_cast<const char*>(address), sizeof(Bytes)}));
+        request.search.start_reverse(net::dns::address_of(*address), request.handler());
     });
 }
 

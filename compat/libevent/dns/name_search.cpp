@@ -7,35 +7,45 @@
 
 namespace evloom::libevent::dns {
 
-void NameSearch::start(evdns_base& base, std::string_view name, net::Address::Family family,
-                       bool use_domains, Handler handler) {
-    base_ = &base;
+void NameSearch::start(std::string_view name, net::Address::Family family, bool use_domains,
+                       Handler handler) {
     family_ = family;
     handler_ = std::move(handler);
-    std::string given{trimmed(name)};
-    const Setup& setup = base.setup();
-    if (use_domains && !given.empty() && !given.ends_with('.')) {
-        names_ = net::dns::searched_names(given, setup.search);
-    }
-    const auto dots = static_cast<unsigned>(std::count(given.begin(), given.end(), '.'));
-    names_.insert(dots >= setup.ndots ? names_.begin() : names_.end(), std::move(given));
-    base.end_suspension();
+    name = trimmed(name);
+    const Setup& setup = base_.setup();
+    const bool searches = use_domains && !name.empty() && !name.ends_with('.');
+    names_ = net::dns::names_to_ask({std::string{name}, !searches}, setup.search, setup.ndots);
+    base_.end_suspension();
+    ask();
+}
+
+void NameSearch::start_reverse(const net::Address& address, Handler handler) {
+    reverse_of_ = address;
+    handler_ = std::move(handler);
+    base_.end_suspension();
     ask();
 }
 
 void NameSearch::ask() {
-    query_ = base_->resolver().addresses(names_[index_], 0,
-                                         [this](auto answer) { answered(std::move(answer)); },
-                                         {.family = family_, .servers_only = true});
+    const net::QueryOptions options{.family = family_, .servers_only = true};
+    if (reverse_of_) {
+        const auto named = [this](net::Answer<std::string> names) {
+            answered({names.error, {}, names.error ? "" : std::move(names.records[0]), names.ttl});
+        };
+        query_ = base_.resolver().reverse(*reverse_of_, named, options);
+    } else {
+        const auto found = [this](Answer answer) { answered(std::move(answer)); };
+        query_ = base_.resolver().addresses(names_[index_], 0, found, options);
+    }
 }
 
-void NameSearch::answered(net::Answer<net::Address> answer) {
-    // libevent delivers no more, so programs copy them to arrays of this size.
-    constexpr std::size_t most_addresses = 32;
-    answer.records.resize(std::min(answer.records.size(), most_addresses));
+void NameSearch::answered(Answer answer) {
+    // With libevent a forked child goes on with its requests, which a daemon relies on.
+    const bool left_to_parent = answer.error == net::DnsError::cancelled;
     const bool goes_on = answer.error && code_of(answer.error) != DNS_ERR_TIMEOUT;
-    if (!was_left_to_parent(answer.error) && (!goes_on || ++index_ == names_.size())) {
-        handler_(answer);
+    if (!left_to_parent && (!goes_on || ++index_ >= names_.size())) {
+        answer.records.resize(std::min(answer.records.size(), most_addresses));
+        handler_(std::move(answer));
         return;
     }
     try {

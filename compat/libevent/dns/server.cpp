@@ -327,10 +327,7 @@ int evdns_server_request_add_ptr_reply(evdns_server_request* req, in_addr* in,
     }
     return or_else(-1, [&] {
         using namespace evloom::net::dns;
-        const std::string name =
-            in != nullptr
-                ? reverse_name(address_from({reinterpret_cast<const char*>(in), sizeof *in}))
-                : inaddr_name;
+        const std::string name = in != nullptr ? reverse_name(address_of(*in)) : inaddr_name;
         return evdns_server_request_add_reply(req, EVDNS_ANSWER_SECTION, name.c_str(),
                                               EVDNS_TYPE_PTR, EVDNS_CLASS_INET, ttl, -1, 1,
                                               hostname);

@@ -181,11 +181,8 @@ int evdns_base_nameserver_sockaddr_add(evdns_base* base, const sockaddr* sa, ev_
 }
 
 int evdns_base_nameserver_add(evdns_base* base, unsigned long address) {
-    const auto bytes = static_cast<in_addr_t>(address);
-    return dns::change(base, [&](dns::Setup& setup) {
-        return dns::add_server(setup, evloom::net::dns::address_from(
-                                          {reinterpret_cast<const char*>(&bytes), sizeof bytes}));
-    });
+    const auto server = evloom::net::dns::address_of(in_addr{static_cast<in_addr_t>(address)});
+    return dns::change(base, [&](dns::Setup& setup) { return dns::add_server(setup, server); });
 }
 
 int evdns_base_nameserver_ip_add(evdns_base* base, const char* ip_as_string) {

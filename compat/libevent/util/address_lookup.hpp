@@ -8,6 +8,7 @@
 #include <evloom/export.hpp>
 #include <evloom/phase.hpp>
 
+#include <climits>
 #include <optional>
 
 struct evdns_base;
@@ -28,6 +29,10 @@ struct AddressLookup {
 };
 
 EVLOOM_API extern AddressLookup address_lookup;
+
+/// In `ai_flags`, as libevent has it: the entry is not the C library's. Each entry of its list,
+/// with its address, is one block of allocate(), and so is a canonical name.
+inline constexpr int made_by_evdns = INT_MIN;
 
 /// A request that is under way. The resolver's event base frees it without a word when it is freed
 /// itself, and need not be the base of whoever asked.

@@ -1,39 +1,8 @@
 // Lists of addresses, from the C library or from evdns.
 
-#include "compat/libevent/util/addrinfo.hpp"
+#include "compat/libevent/util/address_lookup.hpp"
 
-#include "compat/libevent/common/memory.hpp"
-
-#include <climits>
-#include <cstring>
 #include <utility>
-
-namespace evloom::libevent {
-namespace {
-
-/// In `ai_flags`, as libevent has it: the entry is not the C library's.
-constexpr int made_here = INT_MIN;
-
-} // namespace
-
-evutil_addrinfo* make_addrinfo(const sockaddr* address, socklen_t size, int socket_type,
-                               int protocol) noexcept {
-    void* block = allocate(sizeof(evutil_addrinfo) + size);
-    if (block == nullptr) {
-        return nullptr;
-    }
-    auto* entry = ::new (block) evutil_addrinfo{};
-    entry->ai_flags = made_here;
-    entry->ai_family = address->sa_family;
-    entry->ai_socktype = socket_type;
-    entry->ai_protocol = protocol;
-    entry->ai_addrlen = size;
-    entry->ai_addr =
-        static_cast<sockaddr*>(std::memcpy(static_cast<void*>(entry + 1), address, size));
-    return entry;
-}
-
-} // namespace evloom::libevent
 
 int evutil_getaddrinfo(const char* nodename, const char* servname, const evutil_addrinfo* hints_in,
                        evutil_addrinfo** res) {
@@ -41,7 +10,7 @@ int evutil_getaddrinfo(const char* nodename, const char* servname, const evutil_
 }
 
 void evutil_freeaddrinfo(evutil_addrinfo* ai) {
-    if (ai != nullptr && (ai->ai_flags & evloom::libevent::made_here) == 0) {
+    if (ai != nullptr && (ai->ai_flags & evloom::libevent::made_by_evdns) == 0) {
         ::freeaddrinfo(ai);
         return;
     }

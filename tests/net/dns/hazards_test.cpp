@@ -5,6 +5,8 @@
 #include "tests/support/forked_child.hpp"
 #include "tests/support/temp_folder.hpp"
 
+#include <evloom/virtual_clock.hpp>
+
 #include <random>
 #include <set>
 #include <thread>
@@ -84,6 +86,21 @@ TEST_P(DnsHazards, GivesUpTheSearchAfterTwoNamesThatTimeOut) {
     EXPECT_TRUE(sleeps(loop));
     ASSERT_EQ(silent.asked.size(), 6U);
     EXPECT_EQ(silent.asked.back().question(), "\4host\0\0\1\0\1"s);
+}
+
+TEST_P(DnsHazards, TimeoutsFollowTheClockOfTheLoop) {
+    VirtualClock clock;
+    Loop loop = open({.clock = &clock});
+    const ScriptedServer silent{loop};
+    ResolverOptions options = only({silent.address()});
+    options.settings.timeout = 1h;
+    Resolver resolver{loop, options};
+    const Tracked tracked{resolver};
+    for (int round = 0; round < 100 && tracked.query.active(); ++round) {
+        loop.run_once();
+    }
+    EXPECT_EQ(tracked.ends, Ends{DnsError::timeout});
+    EXPECT_EQ(clock.elapsed(), 2h);
 }
 
 TEST_P(DnsHazards, RotatesAndAsksFromTheSource) {
