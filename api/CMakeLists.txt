@@ -18,7 +18,7 @@ evloom_add_part(evloom_api
   recorder/symbols.cpp
   recorder/text.cpp
   recorder/trace.cpp
-  recorder/writer_thread.cpp
+  recorder/writer.cpp
   tasks/awaitables.cpp
   tasks/block_on.cpp
   tasks/channel.cpp

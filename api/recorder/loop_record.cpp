@@ -6,8 +6,8 @@ namespace evloom::recorder {
 namespace {
 
 Tally tally_of(const OpenCall& call) noexcept {
-    const Nanos self = std::max<Nanos>(call.span.began + call.span.length - call.self_since, 0);
-    return {1, self, call.span.length, self};
+    const Nanos self = std::max<Nanos>(call.began + call.length - call.self_since, 0);
+    return {1, self, call.length, self};
 }
 
 } // namespace
@@ -33,9 +33,6 @@ void Profile::add(const Profile& other) {
     }
 }
 
-LoopRecord::LoopRecord(std::uint32_t loop_number, const char* backend)
-    : number{loop_number}, profile_{.number = loop_number, .backend = backend} {}
-
 // Threads read the clock before they take the lock, so `until` may lie a little in the past.
 void LoopRecord::book_time(Nanos until) noexcept {
     if (until > booked_until_) {
@@ -46,26 +43,26 @@ void LoopRecord::book_time(Nanos until) noexcept {
 
 OpenCall LoopRecord::begin(const OpenCall& call) {
     const std::lock_guard lock{mutex_};
-    book_time(call.span.began);
-    if (std::exchange(profile_.thread, call.span.thread) == 0) {
-        first_used_ = call.span.began;
+    book_time(call.began);
+    if (std::exchange(profile_.thread, call.thread) == 0) {
+        first_used_ = call.began;
     }
     ++open_calls_;
-    open_waits_ += call.span.kind == Span::Kind::wait ? 1 : 0;
-    profile_.events += call.span.kind == Span::Kind::event ? 1 : 0;
+    open_waits_ += call.kind == Span::Kind::wait ? 1 : 0;
+    profile_.events += call.kind == Span::Kind::event ? 1 : 0;
     return std::exchange(innermost_, call);
 }
 
 void LoopRecord::end(const OpenCall& call, const OpenCall& outer, bool traced) {
     const std::lock_guard lock{mutex_};
-    book_time(call.span.began + call.span.length);
-    open_waits_ -= call.span.kind == Span::Kind::wait ? 1 : 0;
+    book_time(call.began + call.length);
+    open_waits_ -= call.kind == Span::Kind::wait ? 1 : 0;
     innermost_ = --open_calls_ == 0 ? OpenCall{} : outer;
-    if (call.span.site != nullptr) {
-        profile_.callbacks[call.span.site].add(tally_of(call));
+    if (call.site != nullptr) {
+        profile_.callbacks[call.site].add(tally_of(call));
     }
     if (traced) {
-        spans_.push_back(call.span);
+        spans_.push_back(call);
     }
 }
 
@@ -99,13 +96,13 @@ Profile LoopRecord::read(std::vector<Span>& spans) {
         profile.iteration_time.add(profile.busy - busy_before_iteration_);
     }
     OpenCall call = innermost_;
-    call.span.length = booked_until_ - call.span.began;
+    call.length = booked_until_ - call.began;
     const std::vector<Span> taken = std::exchange(spans_, {});
     lock.unlock();
 
-    profile.current = call.span;
-    if (call.span.site != nullptr) {
-        profile.callbacks[call.span.site].add(tally_of(call));
+    profile.current = call;
+    if (call.site != nullptr) {
+        profile.callbacks[call.site].add(tally_of(call));
     }
     spans.insert(spans.end(), taken.begin(), taken.end());
     return profile;

@@ -27,16 +27,15 @@ struct Span {
     Nanos length = 0;
     /// Null unless the program's code runs.
     const Site* site = nullptr;
+    std::uint64_t loop = 0;
     std::uint32_t thread = 0;
-    std::uint32_t loop = 0;
     Kind kind = Kind::run;
 
     bool is_wait() const noexcept { return kind == Kind::wait || kind == Kind::poll; }
 };
 
 /// A span that has not ended.
-struct OpenCall {
-    Span span;
+struct OpenCall : Span {
     /// Span::began, moved on by the length of the spans inside. Self time counts from here.
     Nanos self_since = 0;
 };
@@ -54,7 +53,8 @@ struct Tally {
 
 /// What the report says of one loop, or of several closed ones together.
 struct Profile {
-    std::uint32_t number = 0;
+    /// 0 for the sum of several loops.
+    std::uint64_t number = 0;
     std::uint64_t loops = 1;
     std::string backend;
     /// The thread that last ran the loop; 0 if none has.
@@ -77,7 +77,10 @@ struct Profile {
 /// Keeps a loop's Profile, and its spans until they are written. Any thread may use it.
 class LoopRecord {
 public:
-    LoopRecord(std::uint32_t loop_number, const char* backend);
+    LoopRecord(std::uint64_t number, const char* backend)
+        : profile_{.number = number, .backend = backend} {}
+
+    std::uint64_t number() const noexcept { return profile_.number; }
 
     /// Returns the call that was the loop's innermost until now.
     OpenCall begin(const OpenCall& call);
@@ -88,8 +91,6 @@ public:
 
     /// The profile as if the iteration and the innermost call ended now. Moves the spans out.
     Profile read(std::vector<Span>& spans);
-
-    const std::uint32_t number;
 
 private:
     void book_time(Nanos until) noexcept;

@@ -1,10 +1,10 @@
 #include "api/recorder/output.hpp"
 
 #include "api/recorder/text.hpp"
+#include "loader/environment.hpp"
 
 #include <evloom/descriptor.hpp>
 
-#include <array>
 #include <cerrno>
 #include <climits>
 #include <csignal>
@@ -41,11 +41,6 @@ OpenFile note_file(int fd) noexcept {
     return fd < 0 ? OpenFile{} : OpenFile{fd, identity_in(status_of(fd))};
 }
 
-OpenFile open_for_writing(const std::string& path, int flags) noexcept {
-    flags |= O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    return note_file(above_standard_streams(::open(path.c_str(), flags, 0666)).release());
-}
-
 void close_file(OpenFile& file) noexcept {
     const Descriptor closed{file ? file.fd : -1};
     file = {};
@@ -60,37 +55,43 @@ bool lock_file(const OpenFile& file) noexcept {
     return ::fcntl(file.fd, F_SETLK, &whole) == 0 || (errno != EAGAIN && errno != EACCES);
 }
 
-/// Blocks the signals that a write can raise, and discards those that it has raised.
-class WriteSignalGuard {
-public:
-    WriteSignalGuard() noexcept {
-        sigset_t blocked;
-        sigemptyset(&blocked);
-        for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU}) {
-            sigaddset(&blocked, number);
-        }
-        ::pthread_sigmask(SIG_BLOCK, &blocked, &former_mask_);
-        ::sigpending(&pending_before_);
+sigset_t signal_set(std::initializer_list<int> numbers) noexcept {
+    sigset_t set;
+    sigemptyset(&set);
+    for (const int number : numbers) {
+        sigaddset(&set, number);
     }
-    WriteSignalGuard(WriteSignalGuard&&) = delete;
-    ~WriteSignalGuard() { ::pthread_sigmask(SIG_SETMASK, &former_mask_, nullptr); }
+    return set;
+}
 
-    /// Call this after a failed write, with its errno.
-    void discard_signal_for(int error) const noexcept {
-        int number = error == EPIPE ? SIGPIPE : SIGXFSZ;
-        sigset_t signals;
-        if ((error == EPIPE || error == EFBIG) && ::sigpending(&signals) == 0 &&
-            sigismember(&signals, number) == 1 && sigismember(&pending_before_, number) == 0) {
-            sigemptyset(&signals);
-            sigaddset(&signals, number);
-            ::sigwait(&signals, &number);
-        }
+bool is_pending(int number) noexcept {
+    sigset_t pending;
+    return ::sigpending(&pending) == 0 && sigismember(&pending, number) == 1;
+}
+
+/// Repeats `write(rest)` until the text is written. Discards the signal that a failure raises.
+template <typename Write>
+bool write_whole(std::string_view text, Write write) noexcept {
+    const sigset_t blocked = signal_set({SIGPIPE, SIGXFSZ, SIGTTOU});
+    sigset_t former_mask{};
+    sigset_t pending_before{};
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &former_mask);
+    ::sigpending(&pending_before);
+    for (bool goes_on = true; goes_on && !text.empty();) {
+        errno = 0;
+        const ssize_t written = write(text);
+        goes_on = written > 0 || errno == EINTR;
+        text.remove_prefix(std::max<ssize_t>(written, 0));
     }
-
-private:
-    sigset_t former_mask_{};
-    sigset_t pending_before_{};
-};
+    if (int raised = errno == EPIPE ? SIGPIPE : SIGXFSZ;
+        (errno == EPIPE || errno == EFBIG) && is_pending(raised) &&
+        sigismember(&pending_before, raised) == 0) {
+        const sigset_t discarded = signal_set({raised});
+        ::sigwait(&discarded, &raised);
+    }
+    ::pthread_sigmask(SIG_SETMASK, &former_mask, nullptr);
+    return text.empty();
+}
 
 // macOS and NetBSD send SIGPIPE to the whole process, so blocking it in this thread is not enough.
 // The open file may be the program's too, as with /dev/stderr.
@@ -104,22 +105,6 @@ ssize_t write_to_pipe(int fd, std::string_view text) noexcept {
     ::fcntl(fd, F_SETNOSIGPIPE, former);
 #endif
     return written;
-}
-
-/// `write(rest)` makes one system call.
-template <typename Write>
-bool write_whole(std::string_view text, Write write) noexcept {
-    const WriteSignalGuard guard;
-    while (!text.empty()) {
-        errno = 0;
-        if (const ssize_t written = write(text); written > 0) {
-            text.remove_prefix(written);
-        } else if (errno != EINTR) {
-            guard.discard_signal_for(errno);
-            return false;
-        }
-    }
-    return true;
 }
 
 bool write_to_file(int fd, off_t offset, std::string_view text) noexcept {
@@ -153,102 +138,108 @@ OpenFile::operator bool() const noexcept {
     return fd >= 0 && identity != FileIdentity{} && identity_in(status_of(fd)) == identity;
 }
 
-std::optional<Target> Target::open(const char* variable, std::string_view value, bool keep) {
+std::optional<Output> Output::open(const char* variable) {
+    const std::string_view value = loader::trusted_variable(variable);
     if (value.empty()) {
         return std::nullopt;
     }
-    std::error_code ignored;
-    Target target{.path = fs::absolute(value, ignored), .root = identity_in(status_of("/"))};
-    const FileStatus found = value == "-" ? status_of(STDERR_FILENO) : status_of(target.path);
+    Output output;
+    const FileStatus found = status_of(std::string{value});
     // A name such as /dev/stderr may lead to the program's log, which must not be replaced.
     for (const int fd : {STDERR_FILENO, STDOUT_FILENO}) {
-        if (const OpenFile file = note_file(fd);
-            value == "-" || (file && file.identity == identity_in(found))) {
-            return Target{.is_stream = true, .file = file};
+        output.file_ = note_file(fd);
+        if (value == "-" || (output.file_ && output.file_.identity == identity_in(found))) {
+            return output;
         }
     }
 
-    target.is_stream = found.st_mode != 0 && !S_ISREG(found.st_mode);
-    target.file = open_for_writing(target.path, O_CREAT);
-    const int error = errno;
-    const bool awaits_reader = S_ISFIFO(found.st_mode) && error == ENXIO;
+    std::error_code ignored;
+    const fs::path path = fs::absolute(value, ignored);
+    output.root_ = identity_in(status_of("/"));
+    output.is_stream_ = found.st_mode != 0 && !S_ISREG(found.st_mode);
+    output.file_ = output.open_path(path, O_CREAT);
+    const std::error_code error{errno, std::generic_category()};
+    const bool awaits_reader = S_ISFIFO(found.st_mode) && error.value() == ENXIO;
     const bool has_room_beside =
-        S_ISREG(found.st_mode) && ::access(fs::path{target.path}.parent_path().c_str(), W_OK) == 0;
-    if (!target.file && !awaits_reader && !has_room_beside) {
+        S_ISREG(found.st_mode) && ::access(path.parent_path().c_str(), W_OK) == 0;
+    if (!output.file_ && !awaits_reader && !has_room_beside) {
         write_to_stream(STDERR_FILENO, "evloom: cannot write \"" + printable(value) + "\" for " +
-                                           variable + ": " +
-                                           std::generic_category().message(error) + '\n');
+                                           variable + ": " + error.message() + '\n');
         return std::nullopt;
     }
-    if (const fs::path real = fs::canonical(target.path, ignored); !real.empty()) {
-        target.path = real;
-    }
-    if (target.file && (!target.is_stream || S_ISFIFO(found.st_mode)) && lock_file(target.file)) {
-        target.reserved_by = ::getpid();
-        if (!keep && !target.is_stream) {
-            Output{target}.truncate(0);
+    const fs::path real = fs::canonical(path, ignored);
+    output.path_ = real.empty() ? path : real;
+    if ((!output.is_stream_ || S_ISFIFO(found.st_mode)) && output.reserve()) {
+        output.reserved_by_ = ::getpid();
+        if (loader::trusted_variable(loader::keep_variable).empty()) {
+            output.truncate(0);
         }
     }
-    return target;
+    return output;
 }
 
 // After a chroot the path names another file.
-OpenFile Output::open(const std::string& path, int flags) const noexcept {
-    return identity_in(status_of("/")) == target_.root ? open_for_writing(path, flags) : OpenFile{};
+OpenFile Output::open_path(const std::string& path, int flags) const noexcept {
+    if (identity_in(status_of("/")) != root_) {
+        return {};
+    }
+    flags |= O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    return note_file(above_standard_streams(::open(path.c_str(), flags, 0666)).release());
 }
 
 // An earlier process with the same number may have left the file. A link is never followed.
 OpenFile Output::create(const std::string& path) const noexcept {
     errno = 0;
-    const OpenFile file = open(path, O_CREAT | O_EXCL);
+    const OpenFile file = open_path(path, O_CREAT | O_EXCL);
     const bool is_old = !file && errno == EEXIST && S_ISREG(status_of(path).st_mode);
-    return is_old && ::unlink(path.c_str()) == 0 ? open(path, O_CREAT | O_EXCL) : file;
+    return is_old && ::unlink(path.c_str()) == 0 ? open_path(path, O_CREAT | O_EXCL) : file;
+}
+
+// The lock is taken anew each time, since it is lost if the program closes its descriptors.
+bool Output::reserve() const noexcept {
+    return file_ && (lock_file(file_) || reserved_by_ == ::getpid());
 }
 
 bool Output::claim() {
-    if (is_stream()) {
-        file_ = file_ || target_.path.empty() ? file_ : open(target_.path, 0);
+    if (is_stream_) {
+        file_ = file_ || path_.empty() ? file_ : open_path(path_, 0);
         return static_cast<bool>(file_);
     }
-    if (path_.empty() && !choose_file()) {
-        return false;
+    is_chosen_ = is_chosen_ || choose_file();
+    if (is_chosen_) {
+        if (!file_ && identity_in(status_of(path_)) == file_.identity) {
+            file_.fd = open_path(path_, 0).fd;
+        }
+        reserve();
     }
-    if (!file_ && identity_in(status_of(path_)) == file_.identity) {
-        file_.fd = open(path_, 0).fd;
-    }
-    // The lock is lost if the program closes its descriptors.
-    if (file_) {
-        lock_file(file_);
-    }
-    return true;
+    return is_chosen_;
 }
 
 // This comes as late as the first write. By then a parent that only starts a daemon has gone, and
 // has left the file empty.
 bool Output::choose_file() {
-    if (file_ && status_of(file_.fd).st_nlink == 0) {
+    if (!file_ || status_of(file_.fd).st_nlink == 0) {
         close_file(file_);
+        file_ = open_path(path_, O_CREAT);
     }
-    file_ = file_ ? file_ : open(target_.path, O_CREAT);
-    if (file_ && (target_.reserved_by == ::getpid() || lock_file(file_))) {
+    if (reserve()) {
         if (const FileStatus status = status_of(file_.fd);
             S_ISREG(status.st_mode) && status.st_size == 0 && status.st_nlink != 0) {
-            path_ = target_.path;
             return true;
         }
     }
-    const std::string own = target_.path + '.' + digits(::getpid());
-    if (const OpenFile file = create(own)) {
+    std::string own = path_ + '.' + digits(::getpid());
+    const OpenFile file = create(own);
+    if (file) {
         close_file(file_);
         file_ = file;
-        path_ = own;
+        path_ = std::move(own);
     }
-    return !path_.empty();
+    return static_cast<bool>(file);
 }
 
-bool Output::has_stream_to_itself() const noexcept {
-    return target_.path.empty() || !S_ISFIFO(status_of(file_.fd).st_mode) ||
-           target_.reserved_by == ::getpid() || lock_file(file_);
+bool Output::is_shared_fifo() const noexcept {
+    return !path_.empty() && S_ISFIFO(status_of(file_.fd).st_mode) && !reserve();
 }
 
 void Output::replace(std::string_view text) {
@@ -290,7 +281,7 @@ bool Output::write_at(off_t offset, std::string_view text) const noexcept {
 }
 
 void Output::truncate(off_t size) const noexcept {
-    if (file_ && status_of(file_.fd).st_size > size) {
+    if (file_ && !is_stream_ && status_of(file_.fd).st_size > size) {
         [[maybe_unused]] const int result = ::ftruncate(file_.fd, size);
     }
 }

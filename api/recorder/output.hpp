@@ -21,35 +21,24 @@ struct OpenFile {
     explicit operator bool() const noexcept;
 };
 
-/// Where a variable sends its output. Forked children inherit it, and nothing changes it.
-struct Target {
-    /// Opens the file, and reserves it unless another process has. Without `keep` it empties a file
-    /// that no process is writing. If the file cannot be used, it says so on standard error.
-    static std::optional<Target> open(const char* variable, std::string_view value, bool keep);
-
-    /// Absolute, and without symbolic links. Empty for a standard stream.
-    std::string path;
-    /// Anything but a regular file of our own. Output is appended to it.
-    bool is_stream = false;
-    OpenFile file{};
-    FileIdentity root{};
-    pid_t reserved_by = 0;
-};
-
-/// One process's output to a Target. No call raises a signal, and all but claim() need a claim.
+/// Where a variable sends its output. Each process writes through a copy of what open() returned.
+/// No call raises a signal, and those that write need a claim.
 class Output {
 public:
-    explicit Output(const Target& target) : target_{target}, file_{target.file} {}
+    /// Opens the file, and reserves it unless another process has. If the file cannot be used, this
+    /// says so on standard error.
+    static std::optional<Output> open(const char* variable);
 
-    bool is_stream() const noexcept { return target_.is_stream; }
+    /// Whether this is anything but a regular file of our own.
+    bool is_stream() const noexcept { return is_stream_; }
     /// -1 if the program has closed it.
     int descriptor() const noexcept { return file_ ? file_.fd : -1; }
 
-    /// Makes sure that there is a file to write. The first call takes the target's file if that is
-    /// empty and no other process has reserved it, and otherwise FILE.PID.
+    /// Makes sure that there is a file to write. The first call takes the variable's file if that
+    /// is empty and no other process has reserved it, and otherwise FILE.PID.
     bool claim();
-    /// Whether no other process has reserved the stream.
-    bool has_stream_to_itself() const noexcept;
+    /// Whether this is a FIFO that another process has reserved.
+    bool is_shared_fifo() const noexcept;
 
     /// Replaces the contents: atomically if the folder can be written, and otherwise in place.
     void replace(std::string_view text);
@@ -59,15 +48,19 @@ public:
     bool append(std::string_view text) const noexcept;
 
 private:
-    OpenFile open(const std::string& path, int flags) const noexcept;
+    OpenFile open_path(const std::string& path, int flags) const noexcept;
     OpenFile create(const std::string& path) const noexcept;
+    bool reserve() const noexcept;
     bool choose_file();
     bool replace_by_rename(std::string_view text);
 
-    const Target& target_;
-    OpenFile file_;
-    /// Empty until a file is chosen.
+    /// Absolute, and without symbolic links. Empty for a standard stream.
     std::string path_;
+    OpenFile file_;
+    FileIdentity root_{};
+    pid_t reserved_by_ = 0;
+    bool is_stream_ = true;
+    bool is_chosen_ = false;
 };
 
 /// The most bytes that RLIMIT_FSIZE allows in a file.

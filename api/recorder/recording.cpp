@@ -17,11 +17,24 @@ namespace {
 
 using Depth = detail::RecordedCall::Depth;
 
+/// The kernel's number for this thread on Linux, and a count elsewhere.
+std::uint32_t thread_number() noexcept {
+#ifdef __linux__
+    // A sandbox may forbid gettid(). The number of a thread's clock is made from the thread's.
+    clockid_t clock = 0;
+    ::pthread_getcpuclockid(::pthread_self(), &clock);
+    return ~(clock >> 3);
+#else
+    static std::atomic<std::uint32_t> threads;
+    return ++threads;
+#endif
+}
+
 /// The runs, waits and callbacks that are in progress on one thread. They are not kept on the C
 /// stack, since gevent swaps that inside callbacks.
 class CallStack {
 public:
-    explicit CallStack(Session& session) : session_{session} { session.add_thread(); }
+    explicit CallStack(Session& session) : session_{session} { session.writer.add_thread(); }
 
     Session& session() const noexcept { return session_; }
 
@@ -31,7 +44,7 @@ public:
         }
         Frame& frame = frames_.emplace_back(loop);
         const Nanos began = now();
-        frame.call = {{began, 0, site, thread_, loop->number, kind}, began};
+        frame.call = {{began, 0, site, loop->number(), thread_, kind}, began};
         frame.outer = loop->begin(frame.call);
         return static_cast<Depth>(frames_.size());
     }
@@ -49,12 +62,12 @@ public:
         while (frames_.size() >= static_cast<std::size_t>(depth)) {
             Frame frame = std::move(frames_.back());
             frames_.pop_back();
-            const Nanos length = frame.call.span.length = ended - frame.call.span.began;
+            const Nanos length = frame.call.length = ended - frame.call.began;
             if (!frames_.empty()) {
                 frames_.back().call.self_since += length;
             }
             frame.outer.self_since += length;
-            frame.loop->end(frame.call, frame.outer, session_.traces(frame.call.span));
+            frame.loop->end(frame.call, frame.outer, session_.writer.traces(frame.call));
         }
     }
 
@@ -63,11 +76,12 @@ public:
         if (known_.size() > Sites::most) {
             known_.clear();
         }
-        const Site*& site = known_[code];
-        if (site == nullptr || !site->is_still_at(code)) {
-            site = &session_.sites().find(code);
+        auto known = known_.find(code);
+        if (known == known_.end() ||
+            (known->second != nullptr && !known->second->is_still_at(code))) {
+            known = known_.insert_or_assign(code, session_.sites.find(code)).first;
         }
-        return site->in_evloom ? nullptr : site;
+        return known->second;
     }
 
 private:
@@ -95,7 +109,7 @@ thread_local bool is_inside_recorder = false;
 void end_thread(void*) {
     const std::unique_ptr<CallStack> stack{std::exchange(this_threads_stack, nullptr)};
     if (stack && &stack->session() == Session::existing()) {
-        stack->session().remove_thread();
+        stack->session().writer.remove_thread();
     }
 }
 
@@ -149,7 +163,7 @@ const struct Lifetime {
 
     ~Lifetime() {
         if (Session* session = Session::existing()) {
-            harmlessly([session] { session->finish(); });
+            harmlessly([session] { session->writer.finish(); });
         }
     }
 } lifetime;
@@ -209,7 +223,7 @@ Recording::Recording(Engine& engine) noexcept {
         if (recorder::Session::is_wanted()) {
             auto state = std::make_unique<State>(State{engine});
             // The writer starts now, since a sandbox is most often set up after the loop is opened.
-            state->join_session().session().start_writer();
+            state->join_session().session().writer.start();
             state_ = std::move(state);
             engine.announce_polls();
             detail::is_recording = true;
@@ -238,7 +252,7 @@ Nanos Recording::begin_wait(Nanos timeout) const noexcept {
             std::exchange(state_->iteration, iteration) != iteration) {
             state_->record->begin_iteration(state_->engine.kernel().backend().name);
         }
-        timeout = state_->session->keep_files_current(timeout);
+        timeout = state_->session->writer.keep_files_current(timeout);
     });
     state_->wait = state_->begin(timeout == 0 ? State::Kind::poll : State::Kind::wait);
     return timeout;

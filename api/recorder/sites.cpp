@@ -14,10 +14,8 @@
 namespace evloom::recorder {
 namespace {
 
-struct Location {
-    std::string_view module;
-    std::uintptr_t offset;
-};
+/// The module and the offset, as a Site has them.
+using Location = std::pair<std::string_view, std::uintptr_t>;
 
 constexpr std::string_view no_module = "(generated code)";
 
@@ -77,53 +75,43 @@ void name_sites_of(const std::string& module, const std::string& program,
     }
     for (Site* site : sites) {
         const std::string name = callback_name(symbols[site->offset]);
-        site->place = printable(error ? module : path) + "+0x" + digits(site->offset, 16);
         site->is_wrapper = is_wrapper_name(name);
         site->name = printable(name);
+        site->place = printable(error ? module : path) + "+0x" + digits(site->offset, 16);
     }
 }
 
 } // namespace
 
 bool Site::is_still_at(const void* code) const noexcept {
-    if (!may_be_unloaded) {
-        return true;
-    }
-    const Location location = locate(code);
-    return location.offset == offset && location.module == module;
+    return !notices_unloading || module.empty() || locate(code) == Location{module, offset};
 }
 
-const Site& Sites::find(const void* code) {
+const Site* Sites::find(const void* code) {
     const auto [module, offset] = locate(code);
-    const bool in_evloom = is_part_of_evloom(module);
+    if (is_part_of_evloom(module)) {
+        return nullptr;
+    }
+    const std::pair place{std::string{module}, offset};
     const std::lock_guard lock{mutex_};
-    if (const auto found = by_place_.find({module, offset}); found != by_place_.end()) {
-        return *found->second;
+    if (sites_.size() >= most && !sites_.contains(place)) {
+        return &others_;
     }
-    if (sites_.size() >= most && !in_evloom) {
-        return others_;
-    }
-    sites_.push_back({std::string{module}, offset, in_evloom,
-                      notices_unloading && !in_evloom && !module.empty()});
-    const Site& site = sites_.back();
-    by_place_[{site.module, offset}] = &site;
-    return site;
+    return &sites_.try_emplace(place, Site{place.first, offset}).first->second;
 }
 
 void Sites::name_all(const std::string& program) {
-    std::map<std::string, std::vector<Site*>> by_module;
+    std::map<std::string, std::vector<Site*>> unnamed;
     std::unique_lock lock{mutex_};
-    const std::size_t count = sites_.size();
-    for (std::size_t index = named_; index < count; ++index) {
-        if (Site& site = sites_[index]; !site.in_evloom) {
-            by_module[site.module].push_back(&site);
+    for (auto& [place, site] : sites_) {
+        if (site.place.empty()) {
+            unnamed[site.module].push_back(&site);
         }
     }
     lock.unlock();
-    for (const auto& [module, sites] : by_module) {
+    for (const auto& [module, sites] : unnamed) {
         name_sites_of(module, program, sites);
     }
-    named_ = count;
 }
 
 } // namespace evloom::recorder

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
-#include <string_view>
 
 namespace evloom::recorder {
 
@@ -15,8 +13,6 @@ struct Site {
     std::string module;
     /// The address in the module's file, as addr2line takes it.
     std::uintptr_t offset = 0;
-    bool in_evloom = false;
-    bool may_be_unloaded = false;
 
     // Sites::name_all() sets these, and only its thread reads them.
 
@@ -37,16 +33,15 @@ public:
     /// Further functions share one site. Only generated code comes near this.
     static constexpr std::size_t most = 10'000;
 
-    /// Any thread may call this, while the function is loaded. It opens no file.
-    const Site& find(const void* code);
+    /// Returns null for evloom's own code. Any thread may call this, while the function is loaded.
+    /// It opens no file.
+    const Site* find(const void* code);
     /// Reads the symbols of the sites that are new. `program` is the path of the executable.
     void name_all(const std::string& program);
 
 private:
     std::mutex mutex_;
-    std::deque<Site> sites_;
-    std::map<std::pair<std::string_view, std::uintptr_t>, const Site*> by_place_;
-    std::size_t named_ = 0;
+    std::map<std::pair<std::string, std::uintptr_t>, Site> sites_;
     const Site others_{.name = "(other callbacks)"};
 };
 

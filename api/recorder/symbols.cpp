@@ -1,7 +1,5 @@
 #include "api/recorder/symbols.hpp"
 
-#ifdef __ELF__
-
 #include <evloom/descriptor.hpp>
 
 #include <algorithm>
@@ -9,107 +7,107 @@
 #include <type_traits>
 #include <vector>
 
-#include <elf.h>
 #include <fcntl.h>
+#ifdef __ELF__
+#include <elf.h>
+#include <link.h>
+#endif
 
 namespace evloom::recorder {
+
+#ifdef __ELF__
+
 namespace {
 
-/// Reads rather than maps the file, since a mapping raises SIGBUS if the file shrinks.
-class ElfFile {
-public:
-    static constexpr bool is_64_bit = sizeof(void*) == 8;
-    using Header = std::conditional_t<is_64_bit, Elf64_Ehdr, Elf32_Ehdr>;
-    using Section = std::conditional_t<is_64_bit, Elf64_Shdr, Elf32_Shdr>;
-    using Symbol = std::conditional_t<is_64_bit, Elf64_Sym, Elf32_Sym>;
+constexpr bool is_64_bit = sizeof(void*) == 8;
+using ElfHeader = std::conditional_t<is_64_bit, Elf64_Ehdr, Elf32_Ehdr>;
+using ElfSection = std::conditional_t<is_64_bit, Elf64_Shdr, Elf32_Shdr>;
+using ElfSymbol = std::conditional_t<is_64_bit, Elf64_Sym, Elf32_Sym>;
 
-    explicit ElfFile(const std::string& path)
-        : file_{above_standard_streams(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK))} {
-        const auto header = read<Header>(0, 1);
-        if (!header.empty() && std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) == 0 &&
-            header[0].e_shentsize == sizeof(Section)) {
-            sections_ = read<Section>(header[0].e_shoff, header[0].e_shnum);
-        }
+/// Returns fewer records at the end of the file. A mapping would raise SIGBUS if the file shrank.
+template <typename Record>
+std::vector<Record> read_records(const Descriptor& file, std::uint64_t offset, std::size_t count) {
+    std::vector<Record> records(count);
+    const ssize_t size =
+        ::pread(file.get(), records.data(), count * sizeof(Record), static_cast<off_t>(offset));
+    records.resize(std::max<ssize_t>(size, 0) / sizeof(Record));
+    return records;
+}
+
+/// Calls `visit(symbol, name)` for each symbol in that kind of table, where `name()` reads the
+/// name. Returns false if the file cannot be read.
+template <typename Visit>
+bool for_each_symbol(const char* path, unsigned table_type, Visit visit) {
+    constexpr std::size_t longest_name = 2048;
+    const Descriptor file = above_standard_streams(::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    const auto header = read_records<ElfHeader>(file, 0, 1);
+    if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0 ||
+        header[0].e_shentsize != sizeof(ElfSection)) {
+        return false;
     }
-
-    explicit operator bool() const noexcept { return !sections_.empty(); }
-
-    /// Calls `visit(symbol, name)` for the symbols of that kind of table which `wants` accepts.
-    template <typename Wants, typename Visit>
-    void for_each_symbol(unsigned type, Wants wants, Visit visit) const {
-        const auto table = std::ranges::find(sections_, type, &Section::sh_type);
-        if (table == sections_.end() || table->sh_link >= sections_.size()) {
-            return;
-        }
-        const std::uint64_t names = sections_[table->sh_link].sh_offset;
-        const std::uint64_t count = table->sh_size / sizeof(Symbol);
-        for (std::uint64_t done = 0; done < count;) {
-            const auto symbols = read<Symbol>(table->sh_offset + done * sizeof(Symbol),
-                                              std::min<std::uint64_t>(count - done, 4096));
-            for (const Symbol& symbol : symbols) {
-                if (wants(symbol)) {
-                    const auto text = read<char>(names + symbol.st_name, longest_name);
-                    visit(symbol, std::string{text.begin(), std::ranges::find(text, '\0')});
-                }
-            }
-            done = symbols.empty() ? count : done + symbols.size();
-        }
+    const auto sections = read_records<ElfSection>(file, header[0].e_shoff, header[0].e_shnum);
+    const auto table = std::ranges::find(sections, table_type, &ElfSection::sh_type);
+    if (table == sections.end() || table->sh_link >= sections.size()) {
+        return !sections.empty();
     }
-
-private:
-    static constexpr std::size_t longest_name = 2048;
-
-    /// Returns fewer records at the end of the file.
-    template <typename Record>
-    std::vector<Record> read(std::uint64_t offset, std::size_t count) const {
-        std::vector<Record> records(count);
-        const ssize_t size = ::pread(file_.get(), records.data(), count * sizeof(Record),
-                                     static_cast<off_t>(offset));
-        records.resize(std::max<ssize_t>(size, 0) / sizeof(Record));
-        return records;
+    const std::uint64_t names = sections[table->sh_link].sh_offset;
+    const std::uint64_t count = table->sh_size / sizeof(ElfSymbol);
+    for (std::uint64_t done = 0; done < count;) {
+        const auto symbols =
+            read_records<ElfSymbol>(file, table->sh_offset + done * sizeof(ElfSymbol),
+                                    std::min<std::uint64_t>(count - done, 4096));
+        for (const ElfSymbol& symbol : symbols) {
+            visit(symbol, [&] {
+                const auto text = read_records<char>(file, names + symbol.st_name, longest_name);
+                return std::string{text.begin(), std::ranges::find(text, '\0')};
+            });
+        }
+        done = symbols.empty() ? count : done + symbols.size();
     }
-
-    Descriptor file_;
-    std::vector<Section> sections_;
-};
+    return true;
+}
 
 } // namespace
 
 bool find_functions(const std::string& path, std::map<std::uintptr_t, std::string>& symbols) {
-    const ElfFile file{path};
-    const auto wants = [&symbols](const ElfFile::Symbol& symbol) {
-        const auto found = symbols.find(symbol.st_value);
-        return found != symbols.end() && found->second.empty() &&
-               ELF32_ST_TYPE(symbol.st_info) == STT_FUNC;
+    const auto fill_in = [&symbols](const ElfSymbol& symbol, auto name) {
+        if (const auto found = symbols.find(symbol.st_value);
+            found != symbols.end() && found->second.empty() &&
+            ELF32_ST_TYPE(symbol.st_info) == STT_FUNC) {
+            found->second = name();
+        }
     };
-    for (const unsigned type : {SHT_DYNSYM, SHT_SYMTAB}) {
-        file.for_each_symbol(type, wants, [&](const ElfFile::Symbol& symbol, std::string name) {
-            symbols[symbol.st_value] = std::move(name);
-        });
-    }
-    return static_cast<bool>(file);
+    return for_each_symbol(path.c_str(), SHT_DYNSYM, fill_in) &&
+           for_each_symbol(path.c_str(), SHT_SYMTAB, fill_in);
 }
-
-bool imports_any(const std::string& path, std::span<const std::string_view> names) {
-    bool found = false;
-    ElfFile{path}.for_each_symbol(
-        SHT_DYNSYM, [](const ElfFile::Symbol& symbol) { return symbol.st_shndx == SHN_UNDEF; },
-        [&](const ElfFile::Symbol&, std::string_view name) {
-            found = found || std::ranges::find(names, name) != names.end();
-        });
-    return found;
-}
-
-} // namespace evloom::recorder
 
 #else
 
-bool evloom::recorder::find_functions(const std::string&, std::map<std::uintptr_t, std::string>&) {
-    return false;
-}
-
-bool evloom::recorder::imports_any(const std::string&, std::span<const std::string_view>) {
+bool find_functions(const std::string&, std::map<std::uintptr_t, std::string>&) {
     return false;
 }
 
 #endif
+
+#ifdef __linux__
+
+bool process_imports_any(std::set<std::string> names) {
+    const auto check = [](dl_phdr_info* module, std::size_t, void* wanted) noexcept {
+        const char* path = *module->dlpi_name != '\0' ? module->dlpi_name : "/proc/self/exe";
+        bool found = false;
+        try {
+            for_each_symbol(path, SHT_DYNSYM, [&](const ElfSymbol& symbol, auto name) {
+                found = found || (symbol.st_shndx == SHN_UNDEF &&
+                                  static_cast<decltype(names)*>(wanted)->contains(name()));
+            });
+        } catch (const std::bad_alloc&) {
+            found = true;
+        }
+        return found ? 1 : 0;
+    };
+    return ::dl_iterate_phdr(check, &names) != 0;
+}
+
+#endif
+
+} // namespace evloom::recorder

@@ -4,9 +4,8 @@
 
 #include <cstdint>
 #include <map>
-#include <span>
+#include <set>
 #include <string>
-#include <string_view>
 
 namespace evloom::recorder {
 
@@ -14,7 +13,8 @@ namespace evloom::recorder {
 /// Returns false if the file cannot be read.
 bool find_functions(const std::string& path, std::map<std::uintptr_t, std::string>& symbols);
 
-/// Whether the file takes one of these symbols from another module.
-bool imports_any(const std::string& path, std::span<const std::string_view> names);
+/// Whether the program, or a library that is loaded, takes one of these symbols from another
+/// module. Only Linux has this function.
+bool process_imports_any(std::set<std::string> names);
 
 } // namespace evloom::recorder

@@ -49,10 +49,10 @@ void Trace::add(const Span& span) {
         "}}");
 }
 
-bool Trace::write(std::string_view program, std::vector<Span> spans, std::span<const Profile> loops,
-                  Ending ending) {
-    if (ended_ || !output_.claim() || (output_.is_stream() && !output_.has_stream_to_itself())) {
-        return !ended_;
+void Trace::write(std::string_view program, std::vector<Span> spans, std::span<const Profile> loops,
+                  bool at_exit) {
+    if (ended_ || !output_.claim() || output_.is_shared_fifo()) {
+        return;
     }
     text_.clear();
     if (offset_ == 0) {
@@ -63,27 +63,26 @@ bool Trace::write(std::string_view program, std::vector<Span> spans, std::span<c
     // In this order the limit cuts all threads off at the same time.
     std::ranges::sort(spans, {}, &Span::began);
     limit_ = std::min(size_limit, largest_file_size()) - 2 * page_size;
-    Nanos reached = now();
-    for (const Span& span : spans) {
-        reached = span.began;
-        if (is_full()) {
-            ending = Ending::limit;
-            break;
-        }
-        add(span);
-        if (std::ssize(text_) >= 16 * page_size && !flush({}, false)) {
-            return false;
+    auto next = spans.begin();
+    for (; next != spans.end() && !is_full() && !ended_; ++next) {
+        add(*next);
+        if (std::ssize(text_) >= 16 * page_size) {
+            flush({}, false);
         }
     }
-    if (ending == Ending::limit) {
+    if (ended_) {
+        return;
+    }
+    if (next != spans.end() || room_for_spans_ <= 0) {
         add(R"({"name":"the trace has reached its size limit","ph":"i","s":"p","pid":)" + process_ +
-            R"(,"tid":0,"ts":)" + microseconds(reached) + '}');
-        loops = {};
+            R"(,"tid":0,"ts":)" + microseconds(next != spans.end() ? next->began : now()) + '}');
+        flush({}, true);
+    } else {
+        flush(loops, at_exit);
     }
-    return flush(loops, ending != Ending::none);
 }
 
-bool Trace::flush(std::span<const Profile> loops, bool ends) {
+void Trace::flush(std::span<const Profile> loops, bool ends) {
     const off_t next_offset = offset_ + std::ssize(text_);
     if (ends || !output_.is_stream()) {
         for (const Profile& loop : loops) {
@@ -109,8 +108,10 @@ bool Trace::flush(std::span<const Profile> loops, bool ends) {
     }
     text_.clear();
     offset_ = next_offset;
-    ended_ = ends || !written;
-    return !ended_;
+    if (ends || !written) {
+        ended_ = true;
+        room_for_spans_ = 0;
+    }
 }
 
 } // namespace evloom::recorder

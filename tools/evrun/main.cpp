@@ -1,4 +1,3 @@
-#include "api/recorder/variables.hpp"
 #include "compat/common/diagnostics.hpp"
 #include "loader/environment.hpp"
 #include "loader/plugin_file.hpp"
@@ -91,10 +90,10 @@ void ask_for_recording(const Options& options) {
         throw std::runtime_error{"--stats and --trace need different files"};
     }
     for (const auto& [variable, file] :
-         {std::pair{recorder::stats_variable, stats}, {recorder::trace_variable, trace}}) {
+         {std::pair{loader::stats_variable, stats}, {loader::trace_variable, trace}}) {
         if (!file.empty()) {
             set_variable(variable, file);
-            set_variable(recorder::keep_variable, "1");
+            set_variable(loader::keep_variable, "1");
         }
     }
 }
