@@ -6,7 +6,6 @@ evloom_add_part(evloom_loader
   environment.cpp
   facilities.cpp
   failure.cpp
-  file_check.cpp
   fork_proof_mutex.cpp
   limits.cpp
   names.cpp

@@ -103,7 +103,7 @@ BackendReport discover(std::span<const std::string> plugin_path, Loading loading
         }
     }
     for (const evloom_backend* table : linked) {
-        found.candidates.push_back(describe_plugin(table, registry.library_path()));
+        found.candidates.push_back(describe_plugin(*table, registry.library_path()));
     }
     return found;
 }

@@ -31,174 +31,151 @@
 namespace evloom::loader {
 namespace {
 
-/// Notes the first call of a trial that fails.
-class FacilityTrial {
-public:
-    explicit FacilityTrial(Facility& facility) noexcept : facility_{facility} {
-        facility.state = Facility::State::works;
-    }
+/// Ends a trial at the first call that fails.
+struct FailedTrial {
+    Facility::State state;
+    Failure failure;
+};
 
-    /// Takes the result of a call that belongs to the facility. Returns whether to go on.
-    bool uses(const char* call, long result) {
+/// Checks the result of a call that belongs to the facility, and returns it.
+long uses(const char* call, long result) {
+    if (const int error = errno; result < 0) {
         // A lack of descriptors says nothing about the facility. But inotify gives the same errno
         // once the user has too many instances.
-        const bool lacks_descriptor = errno == EMFILE && std::string_view{call} != "inotify_init1";
-        return note(call, result,
-                    lacks_descriptor ? Facility::State::untried : Facility::State::unavailable);
+        const bool lacks_descriptor = error == EMFILE && std::string_view{call} != "inotify_init1";
+        throw FailedTrial{lacks_descriptor ? Facility::State::untried
+                                           : Facility::State::unavailable,
+                          failed_call(call, error)};
     }
-
-    /// The same for a call that only prepares the trial, and so says nothing about the facility.
-    bool needs(const char* call, long result) {
-        return note(call, result, Facility::State::untried);
-    }
-
-private:
-    bool note(const char* call, long result, Facility::State if_failed) {
-        if (result < 0) {
-            Failure failure = failed_call(call, errno);
-            facility_.state = if_failed;
-            facility_.error = failure.error;
-            facility_.reason = std::move(failure.reason);
-        }
-        return result >= 0;
-    }
-
-    Facility& facility_;
-};
+    return result;
+}
 
 #ifdef __linux__
 
-/// Puts a new descriptor into `owner`, and returns its number or -1.
-int keep(Descriptor& owner, long fd) noexcept {
-    owner = above_standard_streams(static_cast<int>(fd));
-    return owner.get();
+/// The same for a call that only prepares the trial, and so says nothing about the facility.
+long needs(const char* call, long result) {
+    if (const int error = errno; result < 0) {
+        throw FailedTrial{Facility::State::untried, failed_call(call, error)};
+    }
+    return result;
+}
+
+Descriptor own(long fd) {
+    Descriptor owner = above_standard_streams(static_cast<int>(fd));
+    needs("fcntl", owner.get());
+    return owner;
 }
 
 constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-bool open_socket_pair(FacilityTrial& trial, int type, std::array<Descriptor, 2>& ends) {
+Descriptor stream_socket(int family) {
+    return own(needs("socket", ::socket(family, SOCK_STREAM | socket_flags, 0)));
+}
+
+std::array<Descriptor, 2> socket_pair(int type) {
     int fds[2] = {-1, -1};
-    if (!trial.needs("socketpair", ::socketpair(AF_UNIX, type | socket_flags, 0, fds))) {
-        return false;
-    }
-    ends = {above_standard_streams(fds[0]), above_standard_streams(fds[1])};
-    return trial.needs("fcntl", ends[0] && ends[1] ? 0 : -1);
+    needs("socketpair", ::socketpair(AF_UNIX, type | socket_flags, 0, fds));
+    std::array ends{above_standard_streams(fds[0]), above_standard_streams(fds[1])};
+    needs("fcntl", ends[0] && ends[1] ? 0 : -1);
+    return ends;
 }
 
-bool try_eventfd(FacilityTrial& trial) {
-    Descriptor fd;
+void try_eventfd() {
+    const Descriptor fd = own(uses("eventfd", ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
     eventfd_t count = 1;
-    return trial.uses("eventfd", keep(fd, ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) &&
-           trial.uses("fcntl", ::fcntl(fd.get(), F_SETSIG, 1)) &&
-           trial.needs("write", ::eventfd_write(fd.get(), count)) &&
-           trial.needs("read", ::eventfd_read(fd.get(), &count));
+    uses("fcntl", ::fcntl(fd.get(), F_SETSIG, 1));
+    needs("write", ::eventfd_write(fd.get(), count));
+    needs("read", ::eventfd_read(fd.get(), &count));
 }
 
-bool try_pidfd(FacilityTrial& trial) {
-    Descriptor fd;
-    return trial.uses("pidfd_open", keep(fd, ::syscall(SYS_pidfd_open, ::getpid(), 0)));
+void try_pidfd() {
+    own(uses("pidfd_open", ::syscall(SYS_pidfd_open, ::getpid(), 0)));
 }
 
-bool try_inotify(FacilityTrial& trial) {
-    Descriptor fd;
-    return trial.uses("inotify_init1", keep(fd, ::inotify_init1(IN_CLOEXEC | IN_NONBLOCK))) &&
-           trial.uses("inotify_add_watch", ::inotify_add_watch(fd.get(), "/", IN_DELETE_SELF));
+void try_inotify() {
+    const Descriptor fd = own(uses("inotify_init1", ::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)));
+    uses("inotify_add_watch", ::inotify_add_watch(fd.get(), "/", IN_DELETE_SELF));
 }
 
-bool try_timerfd(FacilityTrial& trial) {
-    Descriptor fd;
+void try_timerfd() {
+    const Descriptor fd =
+        own(uses("timerfd_create", ::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)));
     const itimerspec long_past{.it_value{.tv_sec = 1}};
     constexpr int flags = TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET;
-    return trial.uses("timerfd_create",
-                      keep(fd, ::timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK))) &&
-           trial.uses("timerfd_settime", ::timerfd_settime(fd.get(), flags, &long_past, nullptr));
+    uses("timerfd_settime", ::timerfd_settime(fd.get(), flags, &long_past, nullptr));
 }
 
-bool try_epoll_pwait2(FacilityTrial& trial) {
-    Descriptor fd;
+void try_epoll_pwait2() {
+    const Descriptor fd = own(needs("epoll_create1", ::epoll_create1(EPOLL_CLOEXEC)));
     epoll_event event{};
     const __kernel_timespec no_time{};
-    return trial.needs("epoll_create1", keep(fd, ::epoll_create1(EPOLL_CLOEXEC))) &&
-           trial.uses("epoll_pwait2", ::syscall(SYS_epoll_pwait2, fd.get(), &event, 1, &no_time,
-                                                nullptr, std::size_t{0}));
+    uses("epoll_pwait2",
+         ::syscall(SYS_epoll_pwait2, fd.get(), &event, 1, &no_time, nullptr, std::size_t{0}));
 }
 
-bool try_ppoll(FacilityTrial& trial) {
+void try_ppoll() {
     const timespec no_time{};
     const int result = ::ppoll(nullptr, 0, &no_time, nullptr);
-    return trial.uses("ppoll", result < 0 && errno == EINTR ? 0 : result);
+    uses("ppoll", result < 0 && errno == EINTR ? 0 : result);
 }
 
-bool try_accept4(FacilityTrial& trial) {
-    Descriptor listener;
-    Descriptor client;
-    Descriptor accepted;
+void try_accept4() {
+    const Descriptor listener = stream_socket(AF_UNIX);
+    const Descriptor client = stream_socket(AF_UNIX);
     // An address without a path makes Linux pick a name outside the file system.
     sockaddr_un name{.sun_family = AF_UNIX};
     auto* const address = reinterpret_cast<sockaddr*>(&name);
     socklen_t size = sizeof name;
-    constexpr int type = SOCK_STREAM | socket_flags;
-    return trial.needs("socket", keep(listener, ::socket(AF_UNIX, type, 0))) &&
-           trial.needs("socket", keep(client, ::socket(AF_UNIX, type, 0))) &&
-           trial.needs("bind", ::bind(listener.get(), address, sizeof name.sun_family)) &&
-           trial.needs("listen", ::listen(listener.get(), 1)) &&
-           trial.needs("getsockname", ::getsockname(listener.get(), address, &size)) &&
-           trial.needs("connect", ::connect(client.get(), address, size)) &&
-           trial.uses("accept4",
-                      keep(accepted, ::accept4(listener.get(), nullptr, nullptr, socket_flags)));
+    needs("bind", ::bind(listener.get(), address, sizeof name.sun_family));
+    needs("listen", ::listen(listener.get(), 1));
+    needs("getsockname", ::getsockname(listener.get(), address, &size));
+    needs("connect", ::connect(client.get(), address, size));
+    own(uses("accept4", ::accept4(listener.get(), nullptr, nullptr, socket_flags)));
 }
 
-bool try_sendfile(FacilityTrial& trial) {
-    Descriptor file;
-    std::array<Descriptor, 2> ends;
+void try_sendfile() {
     // Not a file that the host may have locked: closing it would drop the host's POSIX locks.
-    return trial.needs("open", keep(file, ::open("/proc/self/exe", O_RDONLY | O_CLOEXEC))) &&
-           open_socket_pair(trial, SOCK_STREAM, ends) &&
-           trial.uses("sendfile", ::sendfile(ends[0].get(), file.get(), nullptr, 1));
+    const Descriptor file = own(needs("open", ::open("/proc/self/exe", O_RDONLY | O_CLOEXEC)));
+    const auto [sender, receiver] = socket_pair(SOCK_STREAM);
+    uses("sendfile", ::sendfile(sender.get(), file.get(), nullptr, 1));
 }
 
-bool try_sendmmsg(FacilityTrial& trial) {
-    std::array<Descriptor, 2> ends;
+void try_sendmmsg() {
+    const auto [sender, receiver] = socket_pair(SOCK_DGRAM);
     mmsghdr empty{};
-    return open_socket_pair(trial, SOCK_DGRAM, ends) &&
-           trial.uses("sendmmsg", ::sendmmsg(ends[0].get(), &empty, 1, MSG_NOSIGNAL));
+    uses("sendmmsg", ::sendmmsg(sender.get(), &empty, 1, MSG_NOSIGNAL));
 }
 
-bool try_recvmmsg(FacilityTrial& trial) {
-    std::array<Descriptor, 2> ends;
+void try_recvmmsg() {
+    const auto [sender, receiver] = socket_pair(SOCK_DGRAM);
     mmsghdr empty{};
-    return open_socket_pair(trial, SOCK_DGRAM, ends) &&
-           trial.needs("send", ::send(ends[0].get(), "", 0, MSG_NOSIGNAL)) &&
-           trial.uses("recvmmsg", ::recvmmsg(ends[1].get(), &empty, 1, 0, nullptr));
+    needs("send", ::send(sender.get(), "", 0, MSG_NOSIGNAL));
+    uses("recvmmsg", ::recvmmsg(receiver.get(), &empty, 1, 0, nullptr));
 }
 
-bool try_reuse_port(FacilityTrial& trial) {
-    Descriptor fd;
+void try_reuse_port() {
+    const Descriptor fd = stream_socket(AF_INET);
     const int on = 1;
-    return trial.needs("socket", keep(fd, ::socket(AF_INET, SOCK_STREAM | socket_flags, 0))) &&
-           trial.uses("setsockopt",
-                      ::setsockopt(fd.get(), SOL_SOCKET, SO_REUSEPORT, &on, sizeof on));
+    uses("setsockopt", ::setsockopt(fd.get(), SOL_SOCKET, SO_REUSEPORT, &on, sizeof on));
 }
 
-bool try_ipv6(FacilityTrial& trial) {
-    Descriptor fd;
+void try_ipv6() {
+    const Descriptor fd = own(uses("socket", ::socket(AF_INET6, SOCK_STREAM | socket_flags, 0)));
     // Where IPv6 is switched off, its sockets still open, but there is no address to bind.
     const sockaddr_in6 loopback{.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback};
-    return trial.uses("socket", keep(fd, ::socket(AF_INET6, SOCK_STREAM | socket_flags, 0))) &&
-           trial.uses("bind", ::bind(fd.get(), reinterpret_cast<const sockaddr*>(&loopback),
-                                     sizeof loopback));
+    uses("bind", ::bind(fd.get(), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback));
 }
 
-bool try_getrandom(FacilityTrial& trial) {
+void try_getrandom() {
     char byte = 0;
-    return trial.uses("getrandom", ::getrandom(&byte, 1, GRND_NONBLOCK));
+    uses("getrandom", ::getrandom(&byte, 1, GRND_NONBLOCK));
 }
 
 #else
 
-bool not_on_this_system(FacilityTrial& trial) {
+void not_on_this_system() {
     errno = ENOSYS;
-    return trial.uses("evloom uses it only on Linux", -1);
+    uses("evloom uses it only on Linux", -1);
 }
 
 constexpr auto* try_eventfd = not_on_this_system;
@@ -210,7 +187,7 @@ constexpr auto* try_timerfd = not_on_this_system;
 
 struct KnownFacility {
     const char* name;
-    bool (*trial)(FacilityTrial&);
+    void (*trial)();
     const char* used_for;
     const char* without;
 
@@ -259,8 +236,14 @@ evloom::Facility evloom::try_facility(std::string_view name) {
     const KnownFacility& known = find_named(known_facilities, name, "evloom: unknown facility");
     const core::Uncancellable guard;
     Facility facility = known.untried();
-    FacilityTrial trial{facility};
-    known.trial(trial);
+    try {
+        known.trial();
+        facility.state = Facility::State::works;
+    } catch (const FailedTrial& failed) {
+        facility.state = failed.state;
+        facility.error = failed.failure.error;
+        facility.reason = failed.failure.reason;
+    }
     return facility;
 }
 

@@ -128,15 +128,16 @@ std::string sysctl_advice(const std::string& setting, std::int64_t value) {
     return "run `sysctl -w " + setting + "=" + std::to_string(value) + "` as root";
 }
 
-constexpr const char* backlog_meaning = "connections that wait for a listener to accept them";
-constexpr std::int64_t enough_backlog = 1024;
-constexpr std::int64_t advised_backlog = 4096;
-
-#ifdef __linux__
-
-std::string read_sysctl(const std::string& root, std::string setting) {
+std::string read_sysctl([[maybe_unused]] const std::string& root, std::string setting) {
+#if defined(__FreeBSD__) || defined(__APPLE__)
+    int value = 0;
+    std::size_t size = sizeof value;
+    return ::sysctlbyname(setting.c_str(), &value, &size, nullptr, 0) == 0 ? std::to_string(value)
+                                                                           : "";
+#else
     std::ranges::replace(setting, '.', '/');
     return read_setting(root + "/proc/sys/" + setting);
+#endif
 }
 
 /// A number that hurts below `enough`. Where there are several settings, the lowest applies.
@@ -153,6 +154,8 @@ Limit sysctl_limit(const std::string& root, const char* name, const char* meanin
     }
     return lowest;
 }
+
+#ifdef __linux__
 
 std::string thread_status(const std::string& root) {
     return read_setting(root + "/proc/thread-self/status");
@@ -208,25 +211,30 @@ Limit io_uring_limit(const std::string& root) {
 
 } // namespace
 
+std::string seccomp_mode([[maybe_unused]] const std::string& root) {
 #ifdef __linux__
-
-std::string seccomp_mode(const std::string& root) {
     const std::string status = thread_status(root);
     if (status.empty()) {
         return "";
     }
     // A kernel without seccomp has no such line.
-    const auto mode = words_after("Seccomp:", status);
-    if (mode.empty() || mode.front() == "0") {
-        return "none";
+    if (const auto mode = words_after("Seccomp:", status); !mode.empty() && mode.front() != "0") {
+        return mode.front() == "1" ? "strict" : "filter";
     }
-    return mode.front() == "1" ? "strict" : "filter";
+#endif
+    return "none";
 }
 
 std::vector<Limit> read_limits(const std::string& root) {
     const std::string proc_limits = read_setting(root + "/proc/self/limits");
+    const Limit descriptors = resource_limit(descriptor_limit, proc_limits);
+    Limit locked_memory = resource_limit(locked_memory_limit, proc_limits);
+    const Limit backlog =
+        sysctl_limit(root, "listen_backlog", "connections that wait for a listener to accept them",
+                     {"net.core.somaxconn", "kern.ipc.somaxconn"}, 1024, 4096);
+#ifdef __linux__
     return {
-        resource_limit(descriptor_limit, proc_limits),
+        descriptors,
         sysctl_limit(root, "epoll_watches", "descriptors that a user's loops watch with epoll",
                      {"fs.epoll.max_user_watches"}, 65536, 1 << 20),
         sysctl_limit(root, "inotify_watches",
@@ -235,46 +243,19 @@ std::vector<Limit> read_limits(const std::string& root) {
         sysctl_limit(root, "inotify_instances",
                      "a user's loops that watch files; further ones poll",
                      {"fs.inotify.max_user_instances", "user.max_inotify_instances"}, 128, 1024),
-        resource_limit(locked_memory_limit, proc_limits),
-        sysctl_limit(root, "listen_backlog", backlog_meaning, {"net.core.somaxconn"},
-                     enough_backlog, advised_backlog),
+        locked_memory,
+        backlog,
         timer_slack_limit(root),
         clock_source_limit(root),
         io_uring_limit(root),
         limit_of("seccomp", seccomp_mode(root),
                  "a filter may refuse system calls, or kill the process for them")};
-}
-
 #else
-
-std::string seccomp_mode(const std::string&) {
-    return "none";
-}
-
-std::vector<Limit> read_limits(const std::string& root) {
-    const std::string proc_limits = read_setting(root + "/proc/self/limits");
-    std::vector<Limit> limits{resource_limit(descriptor_limit, proc_limits)};
-    limits.push_back(resource_limit(locked_memory_limit, proc_limits));
     // Its advice is for io_uring, which only Linux has.
-    limits.back().advice.clear();
-
-    const std::string setting = "kern.ipc.somaxconn";
-    std::string backlog;
-#if defined(__FreeBSD__) || defined(__APPLE__)
-    int value = 0;
-    if (std::size_t size = sizeof value;
-        ::sysctlbyname(setting.c_str(), &value, &size, nullptr, 0) == 0) {
-        backlog = std::to_string(value);
-    }
+    locked_memory.advice.clear();
+    return {descriptors, locked_memory, backlog};
 #endif
-    limits.push_back(limit_of("listen_backlog", backlog, backlog_meaning));
-    if (is_below(limits.back(), enough_backlog)) {
-        limits.back().advice = sysctl_advice(setting, advised_backlog);
-    }
-    return limits;
 }
-
-#endif
 
 } // namespace evloom::loader
 

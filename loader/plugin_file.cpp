@@ -1,78 +1,134 @@
 #include "loader/plugin_file.hpp"
 
 #include "loader/failure.hpp"
-#include "loader/file_check.hpp"
 #include "loader/names.hpp"
+
+#include <evloom/descriptor.hpp>
 
 #define BOOST_DLL_USE_STD_FS
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
 #include <filesystem>
-#include <memory>
 
-#include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#ifdef __ELF__
+#include <elf.h>
+#endif
 
 namespace evloom::loader {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr const char* entry_name = "evloom_backend_v1";
 constexpr std::size_t longest_name = 32;
 // Fields are only appended, so this stays the size of the first table of this major version.
 constexpr std::size_t smallest_table = offsetof(evloom_backend, arm) + sizeof(evloom_backend::arm);
 
-Candidate passed_over(const std::string& path, Failure failure) {
-    Candidate candidate{.name = stem_of(path), .path = path};
-    mark_unusable(candidate, std::move(failure));
-    return candidate;
+// The checks below throw Failure.
+
+Failure bad_format(std::string reason) {
+    return failure(std::errc::executable_format_error, std::move(reason));
 }
 
-Candidate passed_over(const std::string& path, std::string reason) {
-    return passed_over(path, failure(std::errc::executable_format_error, std::move(reason)));
+void expect(bool holds, std::string_view otherwise) {
+    if (!holds) {
+        throw bad_format(std::string{otherwise});
+    }
+}
+
+void expect_success(long result, const char* complaint) {
+    if (const int error = errno; result < 0) {
+        throw failed_call(complaint, error);
+    }
+}
+
+// dyld needs no such check: it compares the segments of a Mach-O file with the file's size.
+void check_contents([[maybe_unused]] int fd, [[maybe_unused]] std::uint64_t size) {
+#ifdef __ELF__
+    constexpr bool is_64_bit = sizeof(void*) == 8;
+    using Segment = std::conditional_t<is_64_bit, Elf64_Phdr, Elf32_Phdr>;
+    const auto expect_part = [size](std::uint64_t offset, std::uint64_t length) {
+        if (offset > size || length > size - offset) {
+            throw bad_format("the file is truncated at " + std::to_string(size) + " bytes");
+        }
+    };
+
+    std::conditional_t<is_64_bit, Elf64_Ehdr, Elf32_Ehdr> header{};
+    expect_success(::pread(fd, &header, sizeof header, 0), "cannot read the file");
+    expect(std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0, "not a shared library");
+    expect_part(0, sizeof header);
+    expect(header.e_ident[EI_CLASS] == (is_64_bit ? ELFCLASS64 : ELFCLASS32) &&
+               header.e_type == ET_DYN && header.e_phentsize == sizeof(Segment),
+           "not a shared library for this kind of machine");
+    expect_part(header.e_phoff, header.e_phnum * sizeof(Segment));
+    expect_part(header.e_shoff, std::uint64_t{header.e_shnum} * header.e_shentsize);
+
+    std::vector<Segment> segments(header.e_phnum);
+    expect_success(::pread(fd, segments.data(), segments.size() * sizeof(Segment),
+                           static_cast<off_t>(header.e_phoff)),
+                   "cannot read the file");
+    for (const Segment& segment : segments) {
+        if (segment.p_type == PT_LOAD) {
+            expect_part(segment.p_offset, segment.p_filesz);
+        }
+    }
+#endif
+}
+
+/// Refuses what must not be handed to dlopen, which blocks on a FIFO and raises SIGBUS on a
+/// truncated library.
+void check_file(const std::string& path) {
+    struct stat status {};
+    expect_success(::stat(path.c_str(), &status), "cannot open the file");
+    expect(S_ISREG(status.st_mode), "not a regular file");
+    expect(status.st_size != 0, "the file is empty");
+    const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    expect_success(file.get(), "cannot open the file");
+    check_contents(file.get(), status.st_size);
 }
 
 bool is_valid_name(const char* text) {
-    if (text == nullptr) {
-        return false;
-    }
-    const std::string_view name{text, ::strnlen(text, longest_name + 1)};
+    const std::string_view name{text, text != nullptr ? ::strnlen(text, longest_name + 1) : 0};
     return name.size() <= longest_name && !same_name(name, "") && !same_name(name, "auto") &&
            name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
 }
 
-const char* missing_slot(const evloom_backend& table) {
-    const bool embeds = (table.capabilities & EVLOOM_CAN_EMBED) != 0;
-    const std::pair<const char*, bool> slots[] = {
-        {"create", table.create != nullptr},
-        {"destroy", table.destroy != nullptr},
-        {"apply", table.apply != nullptr},
-        {"wait", table.wait != nullptr},
-        {"pollable_fd", !embeds || table.pollable_fd != nullptr},
-        {"arm", !embeds || table.arm != nullptr},
-    };
-    for (const auto& [name, filled] : slots) {
-        if (!filled) {
-            return name;
-        }
+void check_table(const evloom_backend* table) {
+    if (table == nullptr) {
+        throw bad_format(std::string{entry_name} + " returned no table");
     }
-    return nullptr;
+    if (table->size < smallest_table) {
+        throw bad_format("its table is too small: " + std::to_string(table->size) +
+                         " bytes, where " + std::to_string(smallest_table) + " are needed");
+    }
+    if (!is_valid_name(table->name)) {
+        throw bad_format("bad name: it must be up to " + std::to_string(longest_name) +
+                         " lower-case letters, digits and underscores, and not auto");
+    }
+    const bool embeds = (table->capabilities & EVLOOM_CAN_EMBED) != 0;
+    expect(table->create != nullptr, "its table lacks the slot create");
+    expect(table->destroy != nullptr, "its table lacks the slot destroy");
+    expect(table->apply != nullptr, "its table lacks the slot apply");
+    expect(table->wait != nullptr, "its table lacks the slot wait");
+    expect(!embeds || table->pollable_fd != nullptr, "its table lacks the slot pollable_fd");
+    expect(!embeds || table->arm != nullptr, "its table lacks the slot arm");
 }
 
-std::string why_no_entry(const boost::dll::shared_library& library) {
-    for (int version = 0; version < 100; ++version) {
-        if (const std::string number = std::to_string(version);
-            library.has("evloom_backend_v" + number)) {
-            return "built for plugin interface version " + number + "; this evloom has version 1";
-        }
+const evloom_backend* table_of(const boost::dll::shared_library& library) {
+    if (library.has(entry_name)) {
+        return library.get<const evloom_backend*()>(entry_name)();
     }
-    return std::string{"not a plugin: it does not export "} + entry_name;
+    for (int version = 0; version < 100; ++version) {
+        const std::string number = std::to_string(version);
+        expect(!library.has("evloom_backend_v" + number),
+               "built for plugin interface version " + number + "; this evloom has version 1");
+    }
+    throw bad_format(std::string{"not a plugin: it does not export "} + entry_name);
 }
 
 /// Takes the handle over into an object whose destructor never runs.
@@ -81,35 +137,18 @@ void keep_loaded(boost::dll::shared_library library) {
     new (storage) boost::dll::shared_library{std::move(library)};
 }
 
+Candidate passed_over(const std::string& path, Failure failure) {
+    Candidate candidate{.name = stem_of(path), .path = path};
+    mark_unusable(candidate, std::move(failure));
+    return candidate;
+}
+
 } // namespace
 
 std::string own_location() {
     static const char anchor = 0;
     std::error_code error;
-    return fs::canonical(boost::dll::symbol_location(anchor, error), error);
-}
-
-// The directory_iterator of libstdc++ 12 ends the program if it runs out of memory.
-Listing list_plugin_files(const std::string& folder) {
-    Listing listing;
-    const std::unique_ptr<DIR, int (*)(DIR*)> entries{::opendir(folder.c_str()), &::closedir};
-    while (entries) {
-        errno = 0;
-        const dirent* entry = ::readdir(entries.get());
-        if (entry == nullptr) {
-            break;
-        }
-        if (const std::string_view name = entry->d_name; name.ends_with(".so") && name != ".so") {
-            listing.files.push_back(folder + (folder.ends_with('/') ? "" : "/") + entry->d_name);
-        }
-    }
-    listing.error = {errno, std::generic_category()};
-    throw_if_out_of_descriptors({listing.error, {}}, folder);
-    if (listing.error == std::errc::not_enough_memory) {
-        throw std::system_error{listing.error, "cannot list " + folder};
-    }
-    std::ranges::sort(listing.files);
-    return listing;
+    return std::filesystem::canonical(boost::dll::symbol_location(anchor, error), error);
 }
 
 std::string stem_of(const std::string& path) {
@@ -117,54 +156,33 @@ std::string stem_of(const std::string& path) {
     return path.substr(start, path.rfind('.') - start);
 }
 
-LoadResult load_plugin(const std::string& path) {
-    if (auto failure = check_library_file(path)) {
-        throw_if_out_of_descriptors(*failure, path);
-        const bool lasting = failure->error != std::errc::not_enough_memory;
-        return {passed_over(path, std::move(*failure)), lasting};
-    }
-
+LoadResult load_plugin(const std::string& path) try {
+    check_file(path);
     boost::dll::shared_library library;
     std::error_code error;
     library.load(path, error, boost::dll::load_mode::rtld_now);
     if (error) {
         // dlopen has no errno, so a want of memory cannot be told from a missing dependency.
         const char* why = ::dlerror();
-        return {passed_over(path, std::string{"cannot load: "} + (why != nullptr ? why : "")),
-                false};
+        const std::string reason = std::string{"cannot load: "} + (why != nullptr ? why : "");
+        return {passed_over(path, bad_format(reason)), false};
     }
-    if (!library.has(entry_name)) {
-        return {passed_over(path, why_no_entry(library)), true};
-    }
-    Candidate candidate = describe_plugin(library.get<const evloom_backend*()>(entry_name)(), path);
-    if (candidate.table != nullptr) {
-        keep_loaded(std::move(library));
-    }
-    return {std::move(candidate), true};
+    const evloom_backend* table = table_of(library);
+    check_table(table);
+    keep_loaded(std::move(library));
+    return {describe_plugin(*table, path), true};
+} catch (const Failure& failure) {
+    throw_if_out_of_descriptors(failure, path);
+    return {passed_over(path, failure), failure.error != std::errc::not_enough_memory};
 }
 
-Candidate describe_plugin(const evloom_backend* table, const std::string& path) {
-    if (table == nullptr) {
-        return passed_over(path, std::string{entry_name} + " returned no table");
-    }
-    if (table->size < smallest_table) {
-        return passed_over(path, "its table is too small: " + std::to_string(table->size) +
-                                     " bytes, where " + std::to_string(smallest_table) +
-                                     " are needed");
-    }
-    if (!is_valid_name(table->name)) {
-        return passed_over(path, "bad name: it must be up to " + std::to_string(longest_name) +
-                                     " lower-case letters, digits and underscores, and not auto");
-    }
-    if (const char* slot = missing_slot(*table)) {
-        return passed_over(path, std::string{"its table lacks the slot "} + slot);
-    }
-    return {.name = table->name,
+Candidate describe_plugin(const evloom_backend& table, const std::string& path) {
+    return {.name = table.name,
             .path = path,
-            .rank = table->rank,
-            .capabilities = static_cast<Capabilities>(table->capabilities),
-            .resolution = std::chrono::nanoseconds{table->resolution_ns},
-            .table = table};
+            .rank = table.rank,
+            .capabilities = static_cast<Capabilities>(table.capabilities),
+            .resolution = std::chrono::nanoseconds{table.resolution_ns},
+            .table = &table};
 }
 
 } // namespace evloom::loader

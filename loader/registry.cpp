@@ -3,6 +3,11 @@
 #include "loader/environment.hpp"
 #include "loader/probe.hpp"
 
+#include <algorithm>
+#include <cerrno>
+
+#include <dirent.h>
+
 namespace evloom::loader {
 namespace {
 
@@ -14,6 +19,29 @@ namespace {
     } catch (const std::exception&) {
         return; // The first use tries again, and has a caller to report to.
     }
+}
+
+// The directory_iterator of libstdc++ 12 ends the program if it runs out of memory.
+Listing list_plugin_files(const std::string& folder) {
+    Listing listing;
+    const std::unique_ptr<DIR, int (*)(DIR*)> entries{::opendir(folder.c_str()), &::closedir};
+    while (entries) {
+        errno = 0;
+        const dirent* entry = ::readdir(entries.get());
+        if (entry == nullptr) {
+            break;
+        }
+        if (const std::string_view name = entry->d_name; name.ends_with(".so") && name != ".so") {
+            listing.files.push_back(folder + (folder.ends_with('/') ? "" : "/") + entry->d_name);
+        }
+    }
+    listing.error = {errno, std::generic_category()};
+    throw_if_out_of_descriptors({listing.error, {}}, folder);
+    if (listing.error == std::errc::not_enough_memory) {
+        throw std::system_error{listing.error, "cannot list " + folder};
+    }
+    std::ranges::sort(listing.files);
+    return listing;
 }
 
 } // namespace

@@ -14,6 +14,12 @@
 
 namespace evloom::loader {
 
+struct Listing {
+    /// The paths that end in ".so", sorted.
+    std::vector<std::string> files;
+    std::error_code error;
+};
+
 /// What the process has learnt about plugin folders, files and backends.
 ///
 /// The mutex is never held across a call into the dynamic linker or a plugin: a drop-in comes here
@@ -28,6 +34,7 @@ public:
     const std::string& library_path() const noexcept { return library_path_; }
     const std::string& installed_folder() const noexcept { return installed_folder_; }
 
+    /// These two throw std::system_error for a want of descriptors or memory.
     Listing list(const std::string& folder);
     void rescan();
 
