@@ -3,6 +3,7 @@ set_target_properties(c_api_tests PROPERTIES C_EXTENSIONS OFF)
 
 add_test(NAME CAbi.IsAsReleased
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_abi ${CMAKE_C_COMPILER} $<TARGET_FILE:evloom>
+                 ${PROJECT_BINARY_DIR}/api/evloom.3
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 if(EVLOOM_EXAMPLES)
