@@ -2,59 +2,26 @@
 
 #include "net/error_category.hpp"
 
-#include <string>
-
 namespace evloom::net {
-namespace {
-
-std::string describe_error(Error error) {
-    switch (error) {
-    case Error::connect_timeout:
-        return "Timed out while connecting";
-    case Error::read_timeout:
-        return "Timed out waiting for the peer to send";
-    case Error::write_timeout:
-        return "Timed out waiting for the peer to read";
-    case Error::close_timeout:
-        return "Timed out waiting for the peer to read the last data";
-    case Error::output_overflow:
-        return "More output was queued than the stream's limit";
-    case Error::no_address:
-        return "No address to connect to";
-    case Error::file_truncated:
-        return "The file is shorter than the range to be sent";
-    case Error::end_of_data:
-        return "The peer has ended its data";
-    case Error::line_too_long:
-        return "A line is longer than the limit";
-    case Error::output_too_large:
-        return "The program wrote more output than the limit";
-    case Error::cannot_pass_descriptors:
-        return "Only a Unix socket without a layer can pass descriptors";
-    case Error::descriptors_lost:
-        return "There was no room for the descriptors that the peer sent";
-    case Error::too_many_descriptors:
-        return "The peer sent more descriptors than the program takes";
-    }
-    return "Unknown error";
-}
-
-std::errc classify_error(Error error) noexcept {
-    switch (error) {
-    case Error::connect_timeout:
-    case Error::read_timeout:
-    case Error::write_timeout:
-    case Error::close_timeout:
-        return std::errc::timed_out;
-    default:
-        return {};
-    }
-}
-
-} // namespace
 
 const std::error_category& net_category() noexcept {
-    static const ErrorCategory<Error> category{"evloom.net", describe_error, classify_error};
+    static constexpr ErrorRow<Error> rows[]{
+        {Error::connect_timeout, "Timed out while connecting", std::errc::timed_out},
+        {Error::read_timeout, "Timed out waiting for the peer to send", std::errc::timed_out},
+        {Error::write_timeout, "Timed out waiting for the peer to read", std::errc::timed_out},
+        {Error::close_timeout, "Timed out waiting for the peer to read the last data",
+         std::errc::timed_out},
+        {Error::output_overflow, "More output was queued than the stream's limit"},
+        {Error::no_address, "No address to connect to"},
+        {Error::file_truncated, "The file is shorter than the range to be sent"},
+        {Error::end_of_data, "The peer has ended its data"},
+        {Error::line_too_long, "A line is longer than the limit"},
+        {Error::output_too_large, "The program wrote more output than the limit"},
+        {Error::cannot_pass_descriptors, "Only a Unix socket without a layer can pass descriptors"},
+        {Error::descriptors_lost, "There was no room for the descriptors that the peer sent"},
+        {Error::too_many_descriptors, "The peer sent more descriptors than the program takes"},
+    };
+    static const ErrorCategory category{"evloom.net", rows};
     return category;
 }
 

@@ -7,31 +7,19 @@
 namespace evloom::net {
 namespace {
 
-std::string describe_own(TlsError error) {
-    switch (error) {
-    case TlsError::truncated:
-        return "The connection ended without TLS close_notify, so its data may be cut short";
-    case TlsError::closed_in_handshake:
-        return "The peer closed the connection during the TLS handshake";
-    case TlsError::not_tls:
-        return "The peer does not speak TLS";
-    case TlsError::no_common_version:
-        return "The two sides have no TLS version in common";
-    case TlsError::no_common_protocol:
-        return "The two sides have no application protocol (ALPN) in common";
-    case TlsError::certificate_expired:
-        return "The peer's certificate has expired";
-    case TlsError::certificate_not_yet_valid:
-        return "The peer's certificate is not valid yet";
-    case TlsError::wrong_host:
-        return "The peer's certificate is for the wrong host";
-    case TlsError::unknown_issuer:
-        return "The peer's certificate has an unknown issuer, or is self-signed";
-    case TlsError::certificate_required:
-        return "The server requires a certificate, and the client has none";
-    }
-    return "Unknown error";
-}
+/// The category of errors that OpenSSL has the words for.
+class OpenSslCategory final : public std::error_category {
+public:
+    constexpr OpenSslCategory(const char* name, std::string (*describe)(int)) noexcept
+        : name_{name}, describe_{describe} {}
+
+    const char* name() const noexcept override { return name_; }
+    std::string message(int value) const override { return describe_(value); }
+
+private:
+    const char* name_;
+    std::string (*describe_)(int);
+};
 
 std::string describe_verification(int value) {
     return std::string{"The peer's certificate was rejected: "} +
@@ -49,7 +37,7 @@ std::string describe_entry(int value) {
 }
 
 std::error_code verification_error(long result) noexcept {
-    static const ErrorCategory<int> category{"evloom.tls.x509", describe_verification};
+    static const OpenSslCategory category{"evloom.tls.x509", describe_verification};
     switch (result) {
     case X509_V_ERR_CERT_HAS_EXPIRED:
         return TlsError::certificate_expired;
@@ -76,12 +64,28 @@ int ssl_reason(unsigned long entry) noexcept {
 } // namespace
 
 const std::error_category& tls_category() noexcept {
-    static const ErrorCategory<TlsError> category{"evloom.tls", describe_own};
+    static constexpr ErrorRow<TlsError> rows[]{
+        {TlsError::truncated,
+         "The connection ended without TLS close_notify, so its data may be cut short"},
+        {TlsError::closed_in_handshake, "The peer closed the connection during the TLS handshake"},
+        {TlsError::not_tls, "The peer does not speak TLS"},
+        {TlsError::no_common_version, "The two sides have no TLS version in common"},
+        {TlsError::no_common_protocol,
+         "The two sides have no application protocol (ALPN) in common"},
+        {TlsError::certificate_expired, "The peer's certificate has expired"},
+        {TlsError::certificate_not_yet_valid, "The peer's certificate is not valid yet"},
+        {TlsError::wrong_host, "The peer's certificate is for the wrong host"},
+        {TlsError::unknown_issuer,
+         "The peer's certificate has an unknown issuer, or is self-signed"},
+        {TlsError::certificate_required,
+         "The server requires a certificate, and the client has none"},
+    };
+    static const ErrorCategory category{"evloom.tls", rows};
     return category;
 }
 
 std::error_code tls::error_of(unsigned long entry) noexcept {
-    static const ErrorCategory<int> category{"evloom.tls.openssl", describe_entry};
+    static const OpenSslCategory category{"evloom.tls.openssl", describe_entry};
     if (entry == 0) {
         return std::make_error_code(std::errc::protocol_error);
     }
