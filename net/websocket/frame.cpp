@@ -147,7 +147,10 @@ void write_frame(Buffer& output, const Frame& frame, Role role) {
     const std::size_t most = longest_header + frame.payload.size();
     std::span<char> room = Chain::room(output);
     if (room.size() < most) {
-        room = output.reserve(std::clamp(output.size(), most, Segment::large));
+        // Blocks double within a run of short frames. A long frame may leave the rest of one
+        // unused.
+        const std::size_t former = output.empty() ? 0 : Chain::tail(output)->capacity;
+        room = output.reserve(std::clamp(2 * former, most, Segment::large));
     }
     Mask mask{};
     char* const payload = put_header(room.data(), frame, role, mask);

@@ -2,9 +2,7 @@
 
 // The parts of a frame (RFC 6455, section 5.2), and writing one.
 
-#include <evloom/net/buffer.hpp>
-
-#include <array>
+#include <evloom/net/websocket.hpp>
 
 namespace evloom::net::websocket {
 
@@ -12,12 +10,18 @@ enum class Role : std::uint8_t { server, client };
 
 enum class Opcode : std::uint8_t { continuation, text, binary, close = 8, ping, pong };
 
+inline Opcode opcode_for(Type type) noexcept {
+    return type == Type::text ? Opcode::text : Opcode::binary;
+}
+
 inline constexpr unsigned final_bit = 0x80;
 inline constexpr unsigned mask_bit = 0x80;
 /// The most that the second byte gives as a length, and that a control frame may carry. The next
 /// two values announce a length of two or of eight bytes.
 inline constexpr std::size_t short_payload = 125;
 inline constexpr std::size_t longest_header = 14;
+/// Stands for a Close frame without a code.
+inline constexpr int no_close_code = 1005;
 
 /// RFC 6455 and the IANA registry assign these codes, or leave them to programs.
 inline bool may_be_sent(int code) noexcept {

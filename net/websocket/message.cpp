@@ -23,13 +23,12 @@ Message::Message(const Message& other)
 
 void Message::assign(Buffer& bytes, Type type) {
     if (bytes.size() <= short_.size()) {
-        long_.reset();
-        short_size_ = static_cast<std::uint8_t>(bytes.read(short_));
+        bytes.read({make_short(bytes.size(), type), bytes.size()});
     } else {
         bytes.pull_up();
         long_ = std::move(bytes);
+        type_ = type;
     }
-    type_ = type;
 }
 
 } // namespace evloom::net::websocket

@@ -6,10 +6,6 @@
 namespace evloom::net::websocket {
 namespace {
 
-Opcode opcode_for(Type type) noexcept {
-    return type == Type::text ? Opcode::text : Opcode::binary;
-}
-
 void require_whole_message(std::optional<Type> unfinished) {
     if (unfinished) {
         throw std::logic_error{"evloom: a WebSocket message in fragments has yet to be finished"};
@@ -75,8 +71,7 @@ bool Socket::write(std::string_view bytes, Type type) const {
 
 [[gnu::flatten]] bool Socket::write(const Message& message) const {
     require_whole_message(state().unfinished_);
-    const Buffer* const owner = message.long_ ? &*message.long_ : nullptr;
-    return state_->write({opcode_for(message.type_), message.data(), true, owner});
+    return state_->write(SocketState::frame_of(message));
 }
 
 bool Socket::write_fragment(std::string_view bytes, Type type, bool last) const {
@@ -85,7 +80,7 @@ bool Socket::write_fragment(std::string_view bytes, Type type, bool last) const 
         require_whole_message(unfinished);
     }
     Utf8Checker text = state_->unfinished_text_;
-    if (type == Type::text && (!text.add(bytes) || (last && !text.complete()))) {
+    if (type == Type::text && !text.add(bytes, last)) {
         throw std::invalid_argument{"evloom: the text of a WebSocket message is not UTF-8"};
     }
     const bool welcome =
@@ -179,7 +174,6 @@ Socket::Send::Send(const Socket& socket, std::size_t size, bool welcome) : size_
     }
     if (state.open()) {
         socket_ = socket;
-        drains_ = state.drains_;
         state.awaited_output_ += size;
     } else {
         error_ = state.failure() ? state.failure() : std::make_error_code(std::errc::broken_pipe);
@@ -192,10 +186,8 @@ Socket::Send::~Send() {
     }
 }
 
-// The wait is for the next drain, since another task may congest the socket again before this one
-// resumes.
 bool Socket::Send::await_ready() const noexcept {
-    return !socket_ || socket_.state_->drains_ != drains_ || socket_.state_->closed();
+    return !socket_ || !socket_.state_->stream_.congested();
 }
 
 void Socket::Send::await_suspend(Continuation task) noexcept {
@@ -203,7 +195,7 @@ void Socket::Send::await_suspend(Continuation task) noexcept {
 }
 
 Result<> Socket::Send::await_resume() const noexcept {
-    return socket_ && socket_.state_->drains_ == drains_ ? socket_.state_->failure() : error_;
+    return socket_ ? socket_.state_->failure() : error_;
 }
 
 Socket::Send Socket::send(std::string_view bytes, Type type) const {
@@ -219,22 +211,13 @@ Socket::Send Socket::send_fragment(std::string_view bytes, Type type, bool last)
 }
 
 Task<Result<>> Socket::wait_closed() const {
-    struct End {
-        bool await_ready() const noexcept { return state.closed(); }
-        void await_suspend(Continuation task) noexcept {
-            state.closers_.push(waiter, task);
-            state.receiving_ = false;
-            state.schedule();
-        }
-        Result<> await_resume() const noexcept { return state.closure_.error; }
-
-        SocketState& state;
-        coro::Waiter waiter{};
-    };
     // The task keeps a handle, since it may outlast this one.
     return [](Socket socket) -> Task<Result<>> {
-        End end{socket.state()};
-        co_return co_await end;
+        SocketState& state = socket.state();
+        state.receiving_ = false;
+        state.schedule();
+        co_await state.gone_.wait();
+        co_return state.closure_.error;
     }(*this);
 }
 

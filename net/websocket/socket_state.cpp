@@ -4,8 +4,6 @@
 
 #include <evloom/hold.hpp>
 
-#include <bit>
-
 namespace evloom::net::websocket {
 namespace {
 
@@ -16,8 +14,6 @@ constexpr std::size_t small_block = 4096;
 /// No event tells that a slow peer has taken a little, so the output is looked at this many times
 /// within the close timeout.
 constexpr int ticks_of_closing = 4;
-
-using SizeAndType = std::array<char, sizeof(std::uint64_t)>;
 
 // The closing handshake marks the end of the data, so a TLS peer needs no close_notify.
 Stream guarded(Stream& plain, const Options& options) {
@@ -63,10 +59,7 @@ SocketState::SocketState(Stream& upgraded, Role role, const Options& options, st
     });
     stream_.on_drain([this] { on_drain(); });
     stream_.on_end([this] { pump(); });
-    stream_.on_close([this](std::error_code) {
-        throttled_ = false;
-        pump();
-    });
+    stream_.on_close([this](std::error_code) { pump(); });
     timer_.run_last();
     restart(timer_, ping_interval_);
 }
@@ -173,38 +166,36 @@ bool SocketState::read() {
 }
 
 bool SocketState::read_into(Message& found) {
+    std::optional<Opcode> opcode;
     try {
-        switch (reader_.next(input_, found)) {
-        case Reader::Step::message:
-            keep_message(found);
-            return true;
-        case Reader::Step::ping:
-            pong_due_ = found.data();
-            if (!stream_.congested()) {
-                answer_ping();
-            }
-            return true;
-        case Reader::Step::pong:
-            break;
-        case Reader::Step::close:
-            take_close(found.data());
-            return true;
-        case Reader::Step::error:
-            fail(reader_.error());
-            return true;
-        case Reader::Step::wait:
+        opcode = reader_.next(input_, found);
+        if (!opcode) {
             if (input_is_over()) {
                 end_reading(stream_.error() ? stream_.error() : Error::no_close_frame);
             }
             return phase_ == Phase::ending;
         }
+        if (*opcode < Opcode::close) {
+            keep_message(found);
+        } else if (opcode == Opcode::ping) {
+            pong_due_ = found.data();
+            if (!stream_.congested()) {
+                answer_ping();
+            }
+        } else if (opcode == Opcode::close) {
+            closure_ = read_closure(found.data());
+            send_close(closure_.code, closure_.reason);
+            end_reading({});
+        }
+    } catch (const Fault& fault) {
+        send_close(fault.close_code, fault.what());
+        end_reading(fault.code());
     } catch (const std::bad_alloc&) {
-        // The backlog may end within a message.
-        drop_messages();
         cut(out_of_memory());
-        return true;
     }
-    handlers_.pong(found.data());
+    if (opcode == Opcode::pong) {
+        handlers_.pong(found.data());
+    }
     return true;
 }
 
@@ -224,23 +215,13 @@ void SocketState::keep_message(Message& found) {
     } else if (!has_messages()) {
         has_next_ = true;
     } else {
-        const std::uint64_t word = found.data().size() * 2 + (found.type_ == Type::binary ? 1 : 0);
-        const auto bytes = std::bit_cast<SizeAndType>(word);
-        backlog_.append({bytes.data(), bytes.size()});
-        found.data().size() > small_block ? backlog_.append_shared(*found.long_)
-                                          : backlog_.append(found.data());
+        write_frame(backlog_, frame_of(found), Role::server);
     }
 }
 
-void SocketState::fetch_message() {
+[[gnu::noinline]] void SocketState::fetch_message() {
     try {
-        SizeAndType bytes;
-        backlog_.read(bytes);
-        const auto word = std::bit_cast<std::uint64_t>(bytes);
-        Buffer payload;
-        payload.splice(backlog_, word / 2);
-        next_.assign(payload, word % 2 == 0 ? Type::text : Type::binary);
-        has_next_ = true;
+        has_next_ = Reader{Role::client, Buffer::npos}.next(backlog_, next_).has_value();
     } catch (const std::bad_alloc&) {
         drop_messages();
         closure_.error = out_of_memory();
@@ -301,7 +282,6 @@ void SocketState::answer_ping() {
 }
 
 void SocketState::on_drain() {
-    ++drains_;
     senders_.resume_all_later();
     cut_if_throws([this] { answer_ping(); });
     if (std::exchange(throttled_, false) || handlers_.drain) {
@@ -319,45 +299,26 @@ void SocketState::close(int code, std::string_view reason) noexcept {
     paused_ ? drop_messages() : schedule();
 }
 
-// The code 1005 stands for none.
-void SocketState::send_close(int code, std::string_view reason) noexcept {
+[[gnu::noinline]] void SocketState::send_close(int code, std::string_view reason) noexcept {
     if (phase_ != Phase::open) {
         return;
     }
     cut_if_throws([&] {
         std::string payload;
-        if (code != 1005) {
+        if (code != no_close_code) {
             payload = {static_cast<char>(code / 256), static_cast<char>(code % 256)};
         }
         answer_ping();
         queue({Opcode::close, payload.append(reason)});
-        await_peer();
     });
-}
-
-[[gnu::noinline]] void SocketState::take_close(std::string_view payload) {
-    closure_.code = close_code_in(payload);
-    closure_.reason = payload.substr(std::min<std::size_t>(payload.size(), 2));
-    send_close(closure_.code, closure_.reason);
-    end_reading({});
-}
-
-[[gnu::noinline]] void SocketState::fail(Error error) {
-    const int code = error == Error::bad_utf8 ? 1007 : 1002;
-    send_close(error == Error::message_too_large ? 1009 : code, make_error_code(error).message());
-    end_reading(error);
+    advance_to(Phase::closing);
 }
 
 // The first cause stands.
 void SocketState::end_reading(std::error_code error) noexcept {
     if (phase_ < Phase::ending) {
         closure_.error = error;
-        try {
-            await_peer();
-        } catch (const std::bad_alloc&) {
-            stream_.abort();
-        }
-        phase_ = Phase::ending;
+        advance_to(Phase::ending);
         pong_due_.reset();
         reader_.give_up();
     }
@@ -370,7 +331,6 @@ void SocketState::end_reading(std::error_code error) noexcept {
     }
     stream_.abort();
     end_reading(error);
-    throttled_ = false;
     schedule();
 }
 
@@ -399,25 +359,24 @@ void SocketState::finish() noexcept {
         timer_.stop();
         leave_server();
         senders_.resume_all_later();
-        closers_.resume_all_later();
+        gone_.set();
         --references_;
     }
 }
 
 // Time
 
-// Ends the keep-alive, and starts the close timeout.
-void SocketState::await_peer() {
-    if (phase_ != Phase::open) {
+// Leaving `open` ends the keep-alive, and starts the close timeout.
+[[gnu::noinline]] void SocketState::advance_to(Phase phase) noexcept {
+    if (std::exchange(phase_, std::max(phase_, phase)) != Phase::open) {
         return;
     }
-    phase_ = Phase::closing;
     silent_ticks_ = 0;
     timer_.stop();
     if (close_timeout_ > Duration::zero() && stream_.state() != Stream::State::closed) {
         peer_catches_up();
         const Duration tick = std::max(close_timeout_ / ticks_of_closing, Duration{1});
-        timer_.start(tick, tick);
+        cut_if_throws([&] { timer_.start(tick, tick); });
     }
 }
 

@@ -5,6 +5,7 @@
 #include "net/websocket/reader.hpp"
 
 #include <evloom/deferred.hpp>
+#include <evloom/event.hpp>
 #include <evloom/timer.hpp>
 
 namespace evloom::net::websocket {
@@ -84,9 +85,13 @@ private:
     bool has_room() const noexcept;
     bool may_drop() const noexcept { return intake_ != Intake::all && !receiving_; }
     bool has_messages() const noexcept { return has_next_ || !backlog_.empty(); }
-    bool deliverable() const noexcept { return has_next_ && !paused_ && !throttled_; }
+    bool deliverable() const noexcept { return has_next_ && !paused_ && !(throttled_ && open()); }
     void drop_messages() noexcept;
 
+    static Frame frame_of(const Message& message) {
+        const Buffer* const owner = message.long_ ? &*message.long_ : nullptr;
+        return {opcode_for(message.type_), message.data(), true, owner};
+    }
     /// Returns whether more is welcome.
     bool write(const Frame& frame);
     void queue(const Frame& frame);
@@ -95,8 +100,6 @@ private:
 
     void close(int code, std::string_view reason) noexcept;
     void send_close(int code, std::string_view reason) noexcept;
-    void take_close(std::string_view payload);
-    void fail(Error error);
     void end_reading(std::error_code error) noexcept;
     void cut(std::error_code error) noexcept;
     /// The caller of these three must have a Hold.
@@ -104,7 +107,7 @@ private:
     void finish() noexcept;
     void silence() noexcept;
 
-    void await_peer();
+    void advance_to(Phase phase) noexcept;
     void on_timer();
     void keep_alive();
     bool peer_catches_up() noexcept;
@@ -141,8 +144,8 @@ private:
     Handlers handlers_;
     coro::WaitQueue receivers_;
     Reader reader_;
-    /// The next message to be delivered. Those behind it lie in `backlog_`, each after a word with
-    /// its size and type, so that tiny ones take little memory.
+    /// The next message to be delivered. Those behind it lie in `backlog_` as unmasked frames, so
+    /// that tiny ones take little memory.
     Message next_;
     Buffer backlog_;
 
@@ -152,10 +155,8 @@ private:
     std::int64_t taken_ = 0;
     /// The bytes of the present congestion that do not count towards the output limit.
     std::size_t exempt_output_ = 0;
-    /// The tasks that wait for the next drain, how many drains there have been, and the bytes that
-    /// those tasks have written.
+    /// The tasks that wait for the next drain, and the bytes that they have written.
     coro::WaitQueue senders_;
-    unsigned drains_ = 0;
     std::size_t awaited_output_ = 0;
     /// The payload of the latest ping, until it is answered.
     std::optional<std::string> pong_due_;
@@ -170,7 +171,8 @@ private:
     /// Runs pump(), and tells of the loop's end.
     Deferred next_pump_;
     Closure closure_;
-    coro::WaitQueue closers_;
+    /// Set once the phase is `closed`.
+    Event gone_;
 };
 
 } // namespace evloom::net::websocket

@@ -10,8 +10,9 @@ namespace evloom::net::websocket {
 /// Checks text against RFC 3629, piece by piece.
 class Utf8Checker {
 public:
-    /// Returns false from the first byte on that no valid text could have.
-    bool add(std::string_view text) noexcept {
+    /// Returns false from the first byte on that no valid text could have, and if the `last` piece
+    /// ends within a character.
+    bool add(std::string_view text, bool last) noexcept {
         std::uint64_t state = state_;
         for (std::array<std::uint64_t, 4> run{}; text.size() >= sizeof run;
              text.remove_prefix(sizeof run)) {
@@ -21,7 +22,7 @@ public:
             }
         }
         state_ = static_cast<State>(after(state, text));
-        return state_ != invalid;
+        return last ? complete() : state_ != invalid;
     }
 
     /// The text so far is valid, and does not end within a character.
@@ -81,8 +82,7 @@ private:
 };
 
 inline bool is_utf8(std::string_view text) noexcept {
-    Utf8Checker checker;
-    return checker.add(text) && checker.complete();
+    return Utf8Checker{}.add(text, true);
 }
 
 } // namespace evloom::net::websocket

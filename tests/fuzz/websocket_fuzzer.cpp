@@ -28,35 +28,40 @@ bool converts_to_utf16(std::string text) {
     return iconv(converter, &from, &left, &to, &room) == 0;
 }
 
+/// Checks what a reader has found, and returns its part of the transcript.
+std::string describe(Opcode opcode, const Message& read, std::size_t limit) {
+    const std::string message{read.data()};
+    if (opcode >= Opcode::close) {
+        ensure(message.size() <= short_payload, "a control frame is short");
+        return std::to_string(static_cast<int>(opcode)) + message + '|';
+    }
+    const bool text = read.type() == Type::text;
+    ensure(message.size() <= limit, "a message keeps to the limit");
+    ensure(!text || converts_to_utf16(message), "a text is UTF-8");
+    return (text ? 't' : 'b') + message + '|';
+}
+
 /// All that a reader finds if the bytes arrive `piece` at a time, each in a segment of its own.
 std::string transcript(std::string_view bytes, std::size_t piece, Role role, std::size_t limit) {
     Reader reader{role, limit};
     Buffer input;
     std::string found;
     Message read;
-    for (std::size_t at = 0; at < bytes.size(); at += piece) {
-        // The reader may change only memory that the buffer owns.
-        piece == bytes.size() ? input.append(bytes)
-                              : input.append_borrowed(bytes.substr(at, piece));
-        for (Reader::Step step{}; (step = reader.next(input, read)) != Reader::Step::wait;) {
-            if (step == Reader::Step::error) {
-                return found + make_error_code(reader.error()).message();
+    try {
+        for (std::size_t at = 0; at < bytes.size(); at += piece) {
+            // The reader may change only memory that the buffer owns.
+            piece == bytes.size() ? input.append(bytes)
+                                  : input.append_borrowed(bytes.substr(at, piece));
+            while (const std::optional<Opcode> opcode = reader.next(input, read)) {
+                found += describe(*opcode, read, limit);
+                if (opcode == Opcode::close) {
+                    return found + read_closure(read.data()).reason;
+                }
             }
-            const std::string message{read.data()};
-            if (step != Reader::Step::message) {
-                ensure(message.size() <= short_payload, "a control frame is short");
-                found += std::to_string(static_cast<int>(step)) + message + '|';
-            } else {
-                const bool text = read.type() == Type::text;
-                ensure(message.size() <= limit, "a message keeps to the limit");
-                ensure(!text || converts_to_utf16(message), "a text is UTF-8");
-                found += (text ? 't' : 'b') + message + '|';
-            }
-            if (step == Reader::Step::close) {
-                return found;
-            }
+            ensure(input.size() < longest_header + short_payload, "no input piles up");
         }
-        ensure(input.size() < longest_header + short_payload, "no input piles up");
+    } catch (const Fault& fault) {
+        return found + fault.what();
     }
     return found;
 }

@@ -1,5 +1,6 @@
 // Back-pressure, limits and timeouts.
 
+#include "net/buffer/segment.hpp"
 #include "tests/net/websocket/fixture.hpp"
 
 namespace evloom::net::websocket {
@@ -33,6 +34,20 @@ protected:
             pass(1s);
         }
     }
+};
+
+/// Counts the bytes that it has given out.
+struct CountedMemory final : std::pmr::memory_resource {
+    void* do_allocate(std::size_t size, std::size_t) override {
+        taken += size;
+        return ::operator new(size);
+    }
+    void do_deallocate(void* block, std::size_t, std::size_t) override { ::operator delete(block); }
+    bool do_is_equal(const memory_resource& other) const noexcept override {
+        return this == &other;
+    }
+
+    std::size_t taken = 0;
 };
 
 EVLOOM_BACKEND_SUITE(WebSocketFlow, FlowTest);
@@ -184,6 +199,35 @@ TEST_P(WebSocketFlow, SubscribersShareTheBytesOfOneMessage) {
         EXPECT_EQ(static_cast<const void*>(peer->stream.input().front().data()),
                   news.data().data());
     }
+}
+
+TEST_P(WebSocketFlow, ShortMessagesBetweenSharedOnesTakeLittleMemory) {
+    open_server();
+    const Message news{pattern(600)};
+    static CountedMemory memory;
+    memory.taken = 0;
+    net::detail::set_segment_memory(&memory);
+    for (int count = 0; count < 1000; ++count) {
+        socket.write(news);
+        socket.write("short");
+    }
+    net::detail::set_segment_memory(nullptr);
+    EXPECT_LT(memory.taken, 2 * socket.unsent());
+}
+
+TEST_P(WebSocketFlow, MessagesThatWaitKeepTheirOrderTypeAndBytes) {
+    in_both_roles([&] {
+        socket.pause_reading();
+        Texts sent;
+        for (const std::size_t size : {1, 0, 128, 129, 512, 513, 3, 70'000, 5}) {
+            say(0x81, sent.emplace_back(pattern(size) + (size > 200 ? "é" : "")));
+        }
+        say(0x82, sent.emplace_back("\xff"));
+        socket.resume_reading();
+        EXPECT_TRUE(eventually([&] { return messages.size() == sent.size(); }));
+        EXPECT_TRUE(messages == sent);
+        EXPECT_EQ(last_type, Type::binary);
+    });
 }
 
 TEST_P(WebSocketFlow, OutputThatHeedsBackPressureIsExemptFromTheLimit) {

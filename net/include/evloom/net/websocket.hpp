@@ -103,11 +103,17 @@ public:
 
 private:
     friend Reader;
-    friend class Socket;
     friend SocketState;
 
     /// Takes all the bytes out of `bytes`.
     void assign(Buffer& bytes, Type type);
+    /// Returns the room for `size` bytes, which must fit within this object.
+    char* make_short(std::size_t size, Type type) noexcept {
+        long_.reset();
+        short_size_ = static_cast<std::uint8_t>(size);
+        type_ = type;
+        return short_.data();
+    }
 
     /// The bytes are in one segment, or else within this object.
     std::optional<Buffer> long_;
@@ -252,7 +258,6 @@ private:
     /// Empty unless the message has left the socket congested.
     Socket socket_;
     std::size_t size_;
-    unsigned drains_ = 0;
     std::error_code error_;
     coro::Waiter waiter_;
 };
