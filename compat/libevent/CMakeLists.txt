@@ -62,7 +62,7 @@ target_link_libraries(evloom_libevent_pthreads PRIVATE evloom_libevent_core)
 if(TARGET evloom::tls)
   find_package(OpenSSL 3 REQUIRED COMPONENTS SSL)
   evloom_add_libevent_part(evloom_libevent_openssl event_openssl
-    openssl/datagrams.cpp openssl/over_bufferevent.cpp openssl/over_socket.cpp
+    openssl/over_bufferevent.cpp openssl/over_socket.cpp
     openssl/program_bios.cpp openssl/tls_driver.cpp)
   target_link_libraries(evloom_libevent_openssl PRIVATE evloom_libevent_core evloom::tls OpenSSL::SSL)
 else()

@@ -7,6 +7,5 @@ endif()
 evloom_add_net_library(tls
   DESCRIPTION "TLS for evloom's streams"
   REQUIRES evloom-net
-  SOURCES client.cpp context.cpp error.cpp identity_set.cpp server.cpp session.cpp
-          session_cache.cpp transport.cpp wire.cpp)
+  SOURCES client.cpp context.cpp error.cpp server.cpp session.cpp transport.cpp wire.cpp)
 target_link_libraries(evloom_tls PUBLIC evloom::net PRIVATE OpenSSL::SSL)
