@@ -63,7 +63,7 @@ Headers without_refused_fields(Headers fields, bool chunked) {
 
 CallState::CallState(const std::shared_ptr<Pool>& pool, ClientRequest&& request)
     : pool_{pool}, request_{std::move(request)}, body_ended_{!request_.streamed},
-      next_step_{pool->loop(), [this] { on_scheduled(); },
+      next_step_{pool->loop(), [this] { error_ ? deadline_.start_at(TimePoint{}) : advance(); },
                  [this] {
                      const std::shared_ptr<CallState> self = self_;
                      drop();
@@ -93,7 +93,8 @@ std::error_code CallState::prepare() {
     });
     if (known != known_methods.end()) {
         request_.method = *known;
-        idempotent_ = *known != "POST" && *known != "PATCH" && *known != "CONNECT";
+        replayable_ =
+            !request_.streamed && *known != "POST" && *known != "PATCH" && *known != "CONNECT";
     } else if (!wire::is_token(request_.method)) {
         return ClientError::bad_method;
     }
@@ -134,16 +135,12 @@ std::error_code CallState::aim_at(std::string_view text, const Address& via) {
     return {};
 }
 
-void CallState::schedule() noexcept {
-    next_step_.schedule();
-}
-
 void CallState::drop() noexcept {
     next_step_.stop();
     deadline_.stop();
-    silence_timer_.stop();
     ListHook<InPool>::unlink();
     leave_origin();
+    unsent_.clear();
     content_.clear();
     self_.reset();
     const Handlers dropped = std::exchange(handlers, {});
@@ -183,18 +180,6 @@ void CallState::end(Headers trailers) noexcept {
         trailers_ = std::move(trailers);
         body_ended_ = true;
         schedule();
-    }
-}
-
-void CallState::connection_changed(ClientConnection&) {
-    advance();
-}
-
-void CallState::on_scheduled() {
-    if (error_) {
-        deadline_.start_at(TimePoint{});
-    } else {
-        advance();
     }
 }
 
@@ -254,7 +239,7 @@ void CallState::find_connection() {
     std::unique_ptr<ClientConnection> connection;
     try {
         if (waiting.empty() || &waiting.front() == this) {
-            connection = pool_->take(*origin_, replayable(), retrying_);
+            connection = pool_->take(*origin_, replayable_, retrying_);
         }
     } catch (const std::system_error& error) {
         handle_connect_error(error.code());
@@ -271,7 +256,7 @@ void CallState::find_connection() {
 
 void CallState::begin(std::unique_ptr<ClientConnection> connection) {
     connection_ = std::move(connection);
-    connection_->set_owner(*this);
+    connection_->call = this;
     connection_->report_drain(request_.streamed);
 
     const ClientOptions& options = pool_->options();
@@ -377,7 +362,7 @@ void CallState::receive() {
 void CallState::take_head() {
     wire::Head& head = connection_->machine().head();
     // Some servers send 408 as they close an idle connection, and it crosses the next request.
-    if (head.status == 408 && connection_->reused && replayable()) {
+    if (head.status == 408 && connection_->reused && replayable_) {
         retry_or_fail(Error::no_reply, false);
         return;
     }
@@ -433,11 +418,13 @@ void CallState::watch() {
     const ClientOptions& options = pool_->options();
     const Duration silence = request_.silence_timeout.value_or(options.silence_timeout).value();
     const bool open = stream.state() == Stream::State::open;
+    // If all that the program has written is sent, the server may well be waiting for the rest.
+    const bool awaits_program = paused_ || (writable() && stream.output().empty());
     if (open && permission_ == Permission::awaited) {
         if (!silence_timer_.active() && !silence_timer_.pending()) {
             silence_timer_.start(options.continue_timeout);
         }
-    } else if (open && silence > Duration::zero() && !paused_ && !awaits_program()) {
+    } else if (open && silence > Duration::zero() && !awaits_program) {
         backlog_ = stream.output().size();
         silent_ticks_ = 0;
         const Duration tick = silence / ticks_of_silence + Duration{1};
@@ -445,15 +432,6 @@ void CallState::watch() {
     } else {
         silence_timer_.stop();
     }
-}
-
-/// All that the program has written is sent, and the server may well be waiting for the rest.
-bool CallState::awaits_program() noexcept {
-    return writable() && connection_->stream().output().empty();
-}
-
-bool CallState::replayable() const noexcept {
-    return idempotent_ && !request_.streamed;
 }
 
 // A lack of descriptors is no fault of the server's, and passes as other calls end.
@@ -467,20 +445,15 @@ void CallState::handle_connect_error(std::error_code error) {
     }
     short_since_ = short_since_.value_or(now);
     pool_->note_shortage(*origin_);
-    ListHook<InOrigin>::unlink();
-    origin_->waiting.push_front(*this);
-    connection_.reset();
+    wait_again();
 }
 
 void CallState::fail_over(std::error_code error) {
-    if (!has_fallback()) {
+    if (reply_.upstream == request_.fallbacks.size()) {
         fail(error);
         return;
     }
-    silence_timer_.stop();
-    ListHook<InOrigin>::unlink();
-    connection_.reset();
-    origin_->wake_first();
+    leave_origin();
     retrying_ = false;
     const Fallback& next = request_.fallbacks[reply_.upstream++];
     aim_at(next.url, next.via);
@@ -492,16 +465,20 @@ void CallState::fail_over(std::error_code error) {
 // connection. A server that is dying may accept that one too, and then the fallbacks have their
 // turn.
 void CallState::retry_or_fail(std::error_code error, bool answered) {
-    if (answered || !replayable()) {
+    if (answered || !replayable_) {
         fail(error);
-        return;
-    }
-    if (!connection_->reused) {
+    } else if (connection_->reused) {
+        retrying_ = true;
+        wait_again();
+    } else {
         fail_over(error);
-        return;
     }
-    retrying_ = true;
+}
+
+// The call goes to the front of the queue, which is woken as its connection closes.
+void CallState::wait_again() noexcept {
     silence_timer_.stop();
+    ListHook<InOrigin>::unlink();
     origin_->waiting.push_front(*this);
     connection_.reset();
 }
@@ -509,16 +486,16 @@ void CallState::retry_or_fail(std::error_code error, bool answered) {
 void CallState::fail(std::error_code error) noexcept {
     if (active() && !error_) {
         error_ = error;
-        silence_timer_.stop();
         leave_origin();
+        unsent_.clear();
         schedule();
     }
 }
 
 void CallState::leave_origin() noexcept {
+    silence_timer_.stop();
     ListHook<InOrigin>::unlink();
     connection_.reset();
-    unsent_.clear();
     if (const std::shared_ptr<Origin> origin = std::move(origin_)) {
         origin->wake_first();
     }

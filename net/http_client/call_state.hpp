@@ -11,7 +11,7 @@ namespace evloom::net::http::calling {
 /// the handle has scheduled it. It can be run again at any time, which is how a call carries on
 /// after an exception. Any handler may end the call, so each step after one checks that there is a
 /// connection.
-class CallState final : public PendingCall, ConnectionOwner {
+class CallState final : public ListHook<InOrigin>, public ListHook<InPool> {
 public:
     struct Handlers {
         Handler<const ReplyHead&> head;
@@ -28,8 +28,10 @@ public:
     AwaitedBytes awaited_bytes;
 
     bool active() const noexcept { return self_ != nullptr; }
-    void schedule() noexcept override;
-    void cancel() noexcept override { fail(std::make_error_code(std::errc::operation_canceled)); }
+    void advance();
+    /// Asks the loop to advance the call.
+    void schedule() noexcept { next_step_.schedule(); }
+    void cancel() noexcept { fail(std::make_error_code(std::errc::operation_canceled)); }
     /// Ends the call without calling any handler. The caller must have a reference of its own.
     void drop() noexcept;
     void pause_reading(bool paused) noexcept;
@@ -44,12 +46,9 @@ private:
 
     std::error_code prepare();
     std::error_code aim_at(std::string_view text, const Address& via);
-    void connection_changed(ClientConnection& connection) override;
-    void on_scheduled();
     void on_deadline();
     void on_silence_timer();
 
-    void advance();
     void find_connection();
     void begin(std::unique_ptr<ClientConnection> connection);
     void send_body();
@@ -60,12 +59,10 @@ private:
     void complete();
     void watch();
 
-    bool awaits_program() noexcept;
-    bool replayable() const noexcept;
-    bool has_fallback() const noexcept { return reply_.upstream < request_.fallbacks.size(); }
     void handle_connect_error(std::error_code error);
     void fail_over(std::error_code error);
     void retry_or_fail(std::error_code error, bool answered);
+    void wait_again() noexcept;
     void fail(std::error_code error) noexcept;
     void leave_origin() noexcept;
     void finish(Result<ClientReply> result);
@@ -94,7 +91,8 @@ private:
     unsigned silent_ticks_ = 0;
     unsigned fork_count_ = fork_count();
     Permission permission_ = Permission::given;
-    bool idempotent_ = false;
+    /// The method is idempotent, and the body is not streamed.
+    bool replayable_ = false;
     bool retrying_ = false;
     bool body_ended_ = false;
     bool reply_ended_ = false;

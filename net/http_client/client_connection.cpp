@@ -1,11 +1,16 @@
-#include "net/http_client/client_connection.hpp"
+#include "net/http_client/call_state.hpp"
 
 namespace evloom::net::http::calling {
 
-ClientConnection::ClientConnection(std::shared_ptr<Origin> origin, Stream stream,
-                                   const Limits& limits)
-    : origin_{std::move(origin)}, stream_{std::move(stream)},
-      machine_{stream_.input(), stream_.output(), limits} {
+void Origin::wake_first() noexcept {
+    if (!waiting.empty()) {
+        waiting.front().schedule();
+    }
+}
+
+ClientConnection::ClientConnection(Pool& pool, Origin& origin, Stream stream)
+    : pool_{pool}, origin_{origin.shared_from_this()}, stream_{std::move(stream)},
+      machine_{stream_.input(), stream_.output(), {pool.options().limits.head, Limits::unlimited}} {
     machine_.set_tolerance(wire::Tolerance::repair);
     stream_.on_connect([this] {
         established = true;
@@ -27,6 +32,10 @@ ClientConnection::~ClientConnection() {
     ListHook<InOrigin>::unlink();
     --origin_->connections;
     origin_->wake_first();
+}
+
+void ClientConnection::notify_owner() {
+    call != nullptr ? call->advance() : pool_.close(*this);
 }
 
 void ClientConnection::report_drain(bool wanted) {

@@ -23,28 +23,9 @@ using List =
 struct InOrigin;
 struct InPool;
 
+class CallState;
 class ClientConnection;
-
-/// The owner of a connection: a call, or the pool while the connection is idle. The owner may
-/// destroy the connection in connection_changed().
-class ConnectionOwner {
-public:
-    virtual void connection_changed(ClientConnection& connection) = 0;
-
-protected:
-    ~ConnectionOwner() = default;
-};
-
-/// A call, as the pool sees it.
-class PendingCall : public ListHook<InOrigin>, public ListHook<InPool> {
-public:
-    /// Asks the loop to advance the call.
-    virtual void schedule() noexcept = 0;
-    virtual void cancel() noexcept = 0;
-
-protected:
-    ~PendingCall() = default;
-};
+class Pool;
 
 /// What must be equal for two requests to share a connection.
 struct Endpoint {
@@ -60,11 +41,8 @@ struct Endpoint {
 /// The connections to an endpoint, and the calls that wait for one. The connections and calls own
 /// the origin.
 struct Origin : intrusive::set_base_hook<AutoUnlink>, std::enable_shared_from_this<Origin> {
-    void wake_first() noexcept {
-        if (!waiting.empty()) {
-            waiting.front().schedule();
-        }
-    }
+    /// Asks the loop to advance the call that has waited longest.
+    void wake_first() noexcept;
 
     Endpoint endpoint;
     Address via;
@@ -73,14 +51,15 @@ struct Origin : intrusive::set_base_hook<AutoUnlink>, std::enable_shared_from_th
     std::size_t connections = 0;
     /// The connection that was used last is at the back.
     List<ClientConnection, InOrigin> idle;
-    List<PendingCall, InOrigin> waiting;
+    List<CallState, InOrigin> waiting;
 };
 
-/// One connection. Destroying the object closes the connection at once.
+/// One connection, which belongs to a call, or to the pool while it is idle. It tells its owner of
+/// each event. Destroying the object closes the connection at once.
 class ClientConnection final : public ListHook<InOrigin>, public ListHook<InPool> {
 public:
     /// The top layer of `stream` is a GuardLayer.
-    ClientConnection(std::shared_ptr<Origin> origin, Stream stream, const Limits& limits);
+    ClientConnection(Pool& pool, Origin& origin, Stream stream);
     ClientConnection(const ClientConnection&) = delete;
     ClientConnection& operator=(const ClientConnection&) = delete;
     ~ClientConnection();
@@ -89,7 +68,6 @@ public:
     Stream& stream() noexcept { return stream_; }
     wire::ClientMachine& machine() noexcept { return machine_; }
 
-    void set_owner(ConnectionOwner& owner) noexcept { owner_ = &owner; }
     /// Whether the owner is also told when the output has been sent.
     void report_drain(bool wanted);
     /// What has been written, and is not known to have reached the server's system.
@@ -105,6 +83,8 @@ public:
     /// Gives the stream away, with no handlers and the default options.
     Stream release(Loop& loop) { return GuardLayer::remove_from(stream_, loop, {}); }
 
+    /// Null while the connection is idle.
+    CallState* call = nullptr;
     /// The look-up, connecting and any handshake have succeeded. Nothing is sent before that.
     bool established = false;
     /// The connection has carried a whole exchange.
@@ -113,12 +93,12 @@ public:
     std::optional<TimePoint> paused_since;
 
 private:
-    void notify_owner() { owner_->connection_changed(*this); }
+    void notify_owner();
 
+    Pool& pool_;
     std::shared_ptr<Origin> origin_;
     Stream stream_;
     wire::ClientMachine machine_;
-    ConnectionOwner* owner_ = nullptr;
 };
 
 } // namespace evloom::net::http::calling

@@ -1,6 +1,6 @@
-#include "net/http_client/pool.hpp"
-
 #include "net/http/syntax.hpp"
+#include "net/http_client/call_state.hpp"
+
 #include <evloom/loop.hpp>
 
 namespace evloom::net::http::calling {
@@ -34,7 +34,7 @@ Loop& Pool::loop() const {
     return idle_check_.loop();
 }
 
-void Pool::add_call(PendingCall& call) noexcept {
+void Pool::add_call(CallState& call) noexcept {
     calls_.push_back(call);
     if (shut_down_) {
         call.cancel();
@@ -43,7 +43,7 @@ void Pool::add_call(PendingCall& call) noexcept {
 
 // Each call finds out for itself whether it is the parent's.
 void Pool::on_fork() noexcept {
-    for (PendingCall& call : calls_) {
+    for (CallState& call : calls_) {
         call.schedule();
     }
     close_idle();
@@ -51,7 +51,7 @@ void Pool::on_fork() noexcept {
 
 void Pool::shut_down() noexcept {
     shut_down_ = true;
-    for (PendingCall& call : calls_) {
+    for (CallState& call : calls_) {
         call.cancel();
     }
     close_idle();
@@ -155,8 +155,7 @@ std::unique_ptr<ClientConnection> Pool::open(Origin& origin) {
                   {.write_high = Buffer::npos,
                    .output_limit = Buffer::npos,
                    .connect_timeout = options_.connect_timeout}};
-    return std::make_unique<ClientConnection>(origin.shared_from_this(), std::move(stream),
-                                              Limits{options_.limits.head, Limits::unlimited});
+    return std::make_unique<ClientConnection>(*this, origin, std::move(stream));
 }
 
 void Pool::give_back(std::unique_ptr<ClientConnection> connection) noexcept {
@@ -164,7 +163,7 @@ void Pool::give_back(std::unique_ptr<ClientConnection> connection) noexcept {
         return;
     }
     connection->reused = true;
-    connection->set_owner(*this);
+    connection->call = nullptr;
     connection->origin().idle.push_back(*connection);
     connection->origin().wake_first();
     idle_.push_back(*connection.release());

@@ -16,7 +16,7 @@ namespace evloom::net::http::calling {
 /// A connection that is still idle at the end of an iteration is paused: nothing watches it, so it
 /// cannot keep the loop alive, and it is checked when it is taken again. One that is taken before
 /// that costs no system call.
-class Pool final : ConnectionOwner {
+class Pool {
 public:
     Pool(Loop& loop, ClientOptions options);
     ~Pool() { close_idle(); }
@@ -28,7 +28,7 @@ public:
     std::vector<Field>& fields() noexcept { return fields_; }
 
     /// Registers a call, so that shut_down() cancels it.
-    void add_call(PendingCall& call) noexcept;
+    void add_call(CallState& call) noexcept;
     /// For the client's destructor.
     void shut_down() noexcept;
 
@@ -44,6 +44,7 @@ public:
     void note_shortage(const Origin& origin);
 
     std::size_t idle_count() const noexcept { return idle_count_; }
+    void close(ClientConnection& idle) noexcept { remove(idle)->send_close_notify(); }
     void close_idle() noexcept;
 
 private:
@@ -52,11 +53,9 @@ private:
         const Endpoint& operator()(const Origin& origin) const noexcept { return origin.endpoint; }
     };
 
-    void connection_changed(ClientConnection& connection) override { close(connection); }
     bool is_usable(ClientConnection& connection, bool replayable) const;
     std::unique_ptr<ClientConnection> open(Origin& origin);
     std::unique_ptr<ClientConnection> remove(ClientConnection& connection) noexcept;
-    void close(ClientConnection& connection) noexcept { remove(connection)->send_close_notify(); }
     void expire_idle();
     void renew_ration() noexcept;
     void on_fork() noexcept;
@@ -69,7 +68,7 @@ private:
     /// The pool owns the idle connections. The connection that was used last is at the back.
     List<ClientConnection, InPool> idle_;
     std::size_t idle_count_ = 0;
-    List<PendingCall, InPool> calls_;
+    List<CallState, InPool> calls_;
     bool shut_down_ = false;
     std::vector<Field> fields_;
     /// Runs expire_idle(), or close_idle() at the loop's end.
