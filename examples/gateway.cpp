@@ -8,7 +8,7 @@
 //     /api/{path...}  http://127.0.0.1:9001  http://127.0.0.1:9002
 //
 // The access log goes to standard output, and to local WebSocket clients of /feed. SIGHUP reads the
-// three files again. SIGTERM and SIGINT let the open requests finish.
+// three files again, and SIGTERM lets the open requests finish.
 
 #include "port_option.hpp"
 
@@ -20,8 +20,7 @@
 #include <csignal>
 #include <cstdio>
 #include <fstream>
-#include <iterator>
-#include <list>
+#include <set>
 #include <sstream>
 
 namespace {
@@ -31,38 +30,9 @@ namespace net = evloom::net;
 namespace http = net::http;
 namespace websocket = net::websocket;
 
-using Urls = std::vector<std::string>;
-using Table = std::vector<std::pair<std::string, Urls>>;
-
-/// One call for each line, so that those of different threads do not mix.
-void print(std::FILE* file, const std::string& line) {
-    std::fprintf(file, "%s\n", line.c_str());
-    std::fflush(file);
-}
-
-/// Throws for any fault, since an exception on a core would end the gateway.
-Table read_table(const std::string& path) {
-    Table table;
-    http::Routes checked;
-    std::ifstream file{path};
-    for (std::string pattern, rest; file >> pattern; rest.clear()) {
-        std::getline(file, rest);
-        std::istringstream words{rest};
-        const Urls urls{std::istream_iterator<std::string>{words}, {}};
-        const auto is_url = [](const std::string& url) { return bool{http::Url::parse(url)}; };
-        if (urls.empty() || !std::ranges::all_of(urls, is_url)) {
-            throw std::runtime_error{pattern + " needs URLs that start with http:// or https://"};
-        }
-        checked.route("*", pattern, [](const http::Exchange&) {});
-        table.emplace_back(pattern, urls);
-    }
-    return table.empty() ? throw std::runtime_error{"cannot read a route from " + path} : table;
-}
-
 /// Lasts until the exchange closes, so that a client that leaves ends the call to the upstream.
 evloom::Task<> pass_request(http::Exchange exchange, http::Transfer& transfer) {
-    net::Buffer piece;
-    while (co_await exchange.read(piece)) {
+    for (net::Buffer piece; co_await exchange.read(piece);) {
         (void)co_await transfer.write(piece); // pass_reply() hears of a failure.
     }
     if (exchange.body_complete() && !exchange.closed()) {
@@ -74,26 +44,23 @@ evloom::Task<> pass_request(http::Exchange exchange, http::Transfer& transfer) {
 evloom::Task<> pass_reply(http::Transfer& transfer, http::Exchange exchange) {
     const auto head = co_await transfer.head();
     if (!head || head->status == 101) {
-        print(stderr, "upstream: " + (head ? "It switched protocols" : head.error().message()));
+        std::fprintf(stderr, "upstream: %s\n", head ? "101" : head.error().message().c_str());
         const int failure = head.error() == std::errc::timed_out ? 504 : 502;
-        exchange.reply(head.error() == http::Error::bad_target ? 400 : failure);
-        co_return;
+        co_return exchange.reply(head.error() == http::Error::bad_target ? 400 : failure);
     }
     exchange.reply_headers() = http::without_hop_by_hop(head->headers);
     exchange.begin_reply(head->status);
     net::Buffer piece;
     auto read = co_await transfer.read(piece);
-    while (read) {
-        if (!co_await exchange.send(piece)) {
-            co_return;
-        }
+    while (read && co_await exchange.send(piece)) {
         read = co_await transfer.read(piece);
     }
     // A reply that the upstream has cut short must not look complete.
     read.error() == net::Error::end_of_data ? exchange.end(transfer.trailers()) : exchange.abort();
 }
 
-evloom::Task<> forward(http::Client& client, Urls urls, http::Exchange exchange) {
+evloom::Task<> forward(http::Client& client, std::vector<std::string> urls,
+                       http::Exchange exchange) {
     http::ClientRequest request{std::string{exchange.method()}, urls.front()};
     request.fallbacks.assign(urls.begin() + 1, urls.end());
     request.target = exchange.target();
@@ -105,24 +72,29 @@ evloom::Task<> forward(http::Client& client, Urls urls, http::Exchange exchange)
     co_await evloom::any(pass_request(exchange, transfer), pass_reply(transfer, exchange));
 }
 
+/// combined_log_line() gives 503 for a reply that the program has cut. If the client has been sent
+/// a status by then, the line has that status instead, and says at its end that the reply was cut.
+std::string log_line(http::RequestRecord record) {
+    const bool cut = record.error == std::errc::operation_canceled && record.bytes_sent > 0;
+    record.error = cut ? std::error_code{} : record.error;
+    return http::combined_log_line(record) + (cut ? " cut-short" : "");
+}
+
 /// What each core has for itself.
 struct Gateway {
-    Gateway(net::Core& core, const Table& table, const net::TlsServer& tls)
+    Gateway(net::Core& core, const char* routes_file, const net::TlsServer& tls)
         : client{core.loop(),
                  {.connect_timeout = 5s, .connections_per_origin = 20'000, .user_agent = ""}},
           server{core.loop()} {
-        set_routes(table);
+        read_routes(routes_file);
         server.on_request_end([&core](const http::RequestRecord& record) {
-            const std::string line = http::combined_log_line(record);
-            print(stdout, line);
+            const std::string line = log_line(record);
+            std::printf("%s\n", line.c_str());
             core.cores().post_all([news = websocket::Message{line}](net::Core& each) {
                 for (const websocket::Socket& subscriber : each.get<Gateway>().subscribers) {
                     subscriber.write(news);
                 }
             });
-        });
-        server.on_connection_error([](const net::Address& peer, std::error_code error) {
-            print(stderr, peer.to_string() + ": " + error.message());
         });
         server.listen(core.socket(), tls);
         core.on_stop([this](evloom::Duration left) { server.shutdown(left); });
@@ -132,23 +104,35 @@ struct Gateway {
         if (exchange.peer_address().host() != "127.0.0.1") {
             exchange.reply(403);
         } else if (const auto socket = websocket::accept(exchange, {.message_limit = 1024})) {
-            const auto place = subscribers.insert(subscribers.end(), *socket);
+            const auto place = subscribers.insert(*socket).first;
             socket->on_message([](const websocket::Message&) {});
             socket->on_close([this, place](const auto&) { subscribers.erase(place); });
         }
     }
 
-    void set_routes(const Table& table) {
+    /// Throws for any fault, and then the former routes stay.
+    void read_routes(const std::string& path) {
+        std::ifstream file{path};
+        if (!(file >> std::ws).good()) {
+            throw std::runtime_error{"cannot read a route from " + path};
+        }
         http::Routes routes;
-        routes.get("/feed", [this](const http::Exchange& exchange) { subscribe(exchange); });
-        for (const auto& [pattern, urls] : table) {
+        routes.get("/feed", std::bind_front(&Gateway::subscribe, this));
+        for (std::string pattern, rest; file >> pattern; rest.clear()) {
+            std::getline(file, rest);
+            std::istringstream words{rest};
+            std::vector<std::string> urls;
+            // A pattern without a URL fails like one with a faulty URL.
+            for (std::string url; words >> url || urls.empty();) {
+                urls.push_back(http::Url::parse(url).value().to_string());
+            }
             routes.route("*", pattern, std::bind_front(forward, std::ref(client), urls),
                          {.stream_body = true, .body_limit = http::Limits::unlimited});
         }
         server.set_routes(routes);
     }
 
-    std::list<websocket::Socket> subscribers;
+    std::set<websocket::Socket> subscribers;
     http::Client client;
     http::Server server;
 };
@@ -158,36 +142,34 @@ struct Gateway {
 int main(int argc, char** argv) try {
     const auto port = argc < 4 ? std::nullopt : port_from({argv + 4, argv + argc});
     if (!port) {
-        print(stderr, "usage: gateway CHAIN.pem KEY.pem ROUTES [--port PORT]");
+        std::fprintf(stderr, "usage: gateway CHAIN.pem KEY.pem ROUTES [--port PORT]\n");
         return 2;
     }
-    net::TlsServer tls{{.identities = {{argv[1], argv[2]}}}};
-    const Table table = read_table(argv[3]);
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    const net::TlsServer tls{{.identities = {{argv[1], argv[2]}}}};
     auto inherited = net::take_activated_sockets();
     net::Cores cores{inherited.empty() ? net::SharedSocket{net::Address{"127.0.0.1", *port}}
                                        : net::SharedSocket{std::move(inherited.front().socket)},
-                     [&](net::Core& core) { core.keep<Gateway>(core, table, tls); }};
+                     [&](net::Core& core) { core.keep<Gateway>(core, argv[3], tls); }};
 
-    const auto read_again = [&] {
+    const auto reload = [&](net::Core& core) {
         try {
-            const Table fresh = read_table(argv[3]);
+            core.get<Gateway>().read_routes(argv[3]);
             tls.reload();
-            cores.post_all([fresh](net::Core& core) { core.get<Gateway>().set_routes(fresh); });
-            print(stderr, "reloaded");
+            std::fprintf(stderr, "reloaded\n");
         } catch (const std::exception& error) {
-            print(stderr, std::string{"not reloaded: "} + error.what());
+            std::fprintf(stderr, "not reloaded: %s\n", error.what());
         }
     };
     auto loop = evloom::open_loop();
-    evloom::Signal hang_up{loop, read_again};
+    evloom::Signal hang_up{loop, [&] { cores.post_all(reload); }};
     evloom::Signal terminate{loop, [&] { cores.stop(30s); }};
-    evloom::Signal interrupt{loop, [&] { cores.stop(30s); }};
     hang_up.start(SIGHUP);
     terminate.start(SIGTERM);
-    interrupt.start(SIGINT);
-    print(stderr, "serving https://" + cores.socket().local_address().to_string());
+    std::fprintf(stderr, "serving https://%s\n",
+                 cores.socket().local_address().to_string().c_str());
     evloom::block_on(loop, cores.ended());
 } catch (const std::exception& error) {
-    print(stderr, std::string{"gateway: "} + error.what());
+    std::fprintf(stderr, "gateway: %s\n", error.what());
     return 1;
 }

@@ -130,7 +130,11 @@ TEST_F(GatewayExample, StreamsBothWaysFailsOverAndLogs) {
     test::Process& gateway = start();
     const std::string body = pattern(8 * mib);
     EXPECT_TRUE(curl("/echo", {"-T", authority.folder.write("body", body)}).out == body);
-    EXPECT_NE(curl("/cut").status, 0);
+    const test::Outcome cut = curl("/cut");
+    EXPECT_NE(cut.status, 0);
+    EXPECT_NE(cut.err.find("< HTTP/1.1 200 "), std::string::npos) << cut;
+    EXPECT_TRUE(gateway.wait_for_output("\"GET /cut HTTP/1.1\" 200 ")) << gateway.out();
+    EXPECT_TRUE(gateway.wait_for_output("\" cut-short\n"));
     curl("/", {"--request-target", "/a b"});
     EXPECT_TRUE(gateway.wait_for_output("\"PUT /echo HTTP/1.1\" 200 "));
     EXPECT_TRUE(gateway.wait_for_output("\"GET /a b HTTP/1.1\" 400 "));
