@@ -9,7 +9,7 @@ namespace evloom::net {
 
 /// A row in the table of an enum of errors.
 template <typename Code>
-struct ErrorRow {
+struct ErrorRow { // NOLINT(clang-analyzer-optin.performance.Padding): most rows omit `kind`
     Code code;
     const char* text;
     /// The standard error to which the code compares equal, if there is one.
