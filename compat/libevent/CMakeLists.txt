@@ -21,7 +21,7 @@ endif()
 function(evloom_add_libevent_part target file_name)
   add_library(${target} SHARED ${ARGN})
   target_include_directories(${target} SYSTEM PRIVATE ${LIBEVENT_INCLUDE_DIR})
-  target_link_libraries(${target} PRIVATE evloom_drop_in_settings evloom::net)
+  target_link_libraries(${target} PRIVATE evloom_drop_in_settings evloom::net Boost::headers)
   # Programs for macOS record libtool's version of the library, which is one more.
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file_name}-2.1 SOVERSION 7
                         MACHO_COMPATIBILITY_VERSION 8 MACHO_CURRENT_VERSION 8.1)
@@ -42,7 +42,7 @@ evloom_add_libevent_part(evloom_libevent_core event_core
   # bufferevent/
   bufferevent/bufferevent.cpp bufferevent/calls.cpp bufferevent/connecting.cpp
   bufferevent/filter.cpp bufferevent/layered.cpp bufferevent/listener.cpp
-  bufferevent/over_descriptor.cpp bufferevent/pair.cpp bufferevent/rate_limit_calls.cpp
+  bufferevent/over_descriptor.cpp bufferevent/pair.cpp bufferevent/rate_limit_group.cpp
   bufferevent/rate_limits.cpp bufferevent/socket.cpp
 
   # event/
@@ -54,7 +54,7 @@ evloom_add_libevent_part(evloom_libevent_core event_core
   util/address_lookup.cpp util/address_text.cpp util/addrinfo.cpp util/random.cpp util/sockets.cpp
   util/text.cpp util/time.cpp
 )
-target_link_libraries(evloom_libevent_core PRIVATE evloom_drop_in Boost::headers)
+target_link_libraries(evloom_libevent_core PRIVATE evloom_drop_in)
 
 evloom_add_libevent_part(evloom_libevent_pthreads event_pthreads pthreads.cpp)
 target_link_libraries(evloom_libevent_pthreads PRIVATE evloom_libevent_core)
@@ -97,7 +97,6 @@ if(TARGET evloom::dns AND TARGET evloom::http)
     http/server_connection.cpp http/server_replies.cpp http/uri.cpp
   )
   target_link_libraries(evloom_libevent_extra PRIVATE evloom_libevent_core evloom::dns evloom::http)
-  target_link_libraries(evloom_libevent_extra PRIVATE Boost::headers)
   evloom_add_to_umbrella(evloom_libevent_extra)
 else()
   message(STATUS "evloom: skipping the drop-in for libevent_extra, which needs libevloom_dns")

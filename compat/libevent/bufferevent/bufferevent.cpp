@@ -31,7 +31,7 @@ Bufferevent::Bufferevent(event_base* base, int fd, short io, int options, Buffer
     enabled = EV_WRITE;
     assign_events(fd, io);
     if (has_option(BEV_OPT_THREADSAFE)) {
-        share_lock_of(lock_source != nullptr ? *lock_source : *this);
+        provide_lock(lock_source);
     }
     // Made now, since a callback that cannot be deferred later is lost.
     if (has_option(BEV_OPT_DEFER_CALLBACKS)) {
@@ -48,33 +48,21 @@ Bufferevent::~Bufferevent() {
     }
 }
 
-void Bufferevent::SharedLock::Leave::operator()(SharedLock* lock) const noexcept {
-    if (--lock->users == 0) {
-        delete lock;
+void Bufferevent::provide_lock(Bufferevent* source) {
+    if (lock_) {
+        return;
     }
-}
-
-void Bufferevent::share_lock_of(Bufferevent& other) {
-    if (other.lock_ == nullptr && &other != this && other.underlying() != nullptr) {
-        other.share_lock_of(*other.underlying());
-    } else if (other.lock_ == nullptr) {
-        auto made = std::make_unique<SharedLock>();
-        if (!made->enable()) {
-            refuse_options("BEV_OPT_THREADSAFE needs locks, as from evthread_use_pthreads()");
-        }
-        other.use_lock(made.release());
+    if (source != nullptr) {
+        source->provide_lock(source->underlying());
+        lock_ = source->lock_;
+    } else if (const boost::intrusive_ptr made{new SharedLock}; made->enable()) {
+        lock_ = made;
+    } else {
+        refuse_options("BEV_OPT_THREADSAFE needs locks, as from evthread_use_pthreads()");
     }
-    if (&other != this) {
-        use_lock(other.lock_.get());
-    }
-}
-
-void Bufferevent::use_lock(SharedLock* lock) noexcept {
-    lock_.reset(lock);
-    ++lock->users;
     for (evbuffer* buffer : {&input_, &output_}) {
         if (buffer->lock.handle() == nullptr) {
-            buffer->lock.share(lock->handle());
+            buffer->lock.share(lock_->handle());
         }
     }
 }
@@ -171,7 +159,7 @@ void Bufferevent::resume(short direction, Pause reason) {
 
 [[gnu::noinline]] void Bufferevent::apply_watermark() {
     input_.set_interest(wm_read.high != 0 ? Interest::all : Interest::none);
-    input_room() == 0 ? pause(EV_READ, Pause::watermark) : resume(EV_READ, Pause::watermark);
+    set_paused(EV_READ, Pause::watermark, input_room() == 0);
 }
 
 [[gnu::flatten]] void Bufferevent::evbuffer_changed(evbuffer& buffer, std::size_t added,
@@ -434,8 +422,7 @@ bool Bufferevent::stuck_at_watermark() const noexcept {
 
 event* Bufferevent::new_deferral() noexcept {
     const auto callback = [](int, short, void* self) {
-        const LockedHold held{static_cast<Bufferevent*>(self)};
-        held->call_deferred();
+        locked_hold(static_cast<Bufferevent*>(self))->call_deferred();
     };
     event* made = event_new(ev_base, -1, EV_FINALIZE, callback, this);
     if (made != nullptr && made->ev_base != nullptr) {

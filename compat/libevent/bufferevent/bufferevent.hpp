@@ -9,15 +9,17 @@
 #include <evloom/hold.hpp>
 #include <evloom/net/transport.hpp>
 
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
+
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <memory>
 
 namespace evloom::libevent {
 
 class PendingLookup;
-class RateLimits;
+struct RateLimits;
 
 /// A "direction" is EV_READ or EV_WRITE, and "directions" may be both.
 inline constexpr std::array<short, 2> each_direction{EV_READ, EV_WRITE};
@@ -96,7 +98,7 @@ public:
     void retain() noexcept final { ++references_; }
     /// drop_reference() for a caller that may not hold the lock.
     void release() noexcept final;
-    /// With the last one it stops, and the loop destroys it later. Returns whether it was that.
+    /// With the last one it stops, and the loop destroys it later. Returns true in that case.
     bool drop_reference() noexcept {
         const bool last = --references_ == 0;
         if (last) {
@@ -118,6 +120,9 @@ public:
     int disable(short directions);
     void pause(short direction, Pause reason);
     void resume(short direction, Pause reason);
+    void set_paused(short direction, Pause reason, bool pauses) {
+        pauses ? pause(direction, reason) : resume(direction, reason);
+    }
     bool paused(short direction) const noexcept { return pauses_[index_of(direction)] != 0; }
     bool going(short direction) const noexcept {
         return (enabled & direction) != 0 && !paused(direction) && !retired_;
@@ -227,19 +232,12 @@ protected:
     bool due_soon(short direction) const noexcept { return (soon_ & direction) != 0; }
 
 private:
-    struct SharedLock final : Lock, Hooked {
-        struct Leave {
-            void operator()(SharedLock* lock) const noexcept;
-        };
-
-        std::atomic<unsigned> users{0};
-    };
+    struct SharedLock final : Lock, Hooked, boost::intrusive_ref_counter<SharedLock> {};
 
     void evbuffer_changed(evbuffer& buffer, std::size_t added, std::size_t removed) final;
 
-    /// Uses the lock of `other`, which gets one if need be.
-    void share_lock_of(Bufferevent& other);
-    void use_lock(SharedLock* lock) noexcept;
+    /// Unless it has a lock, it gets a new one, or shares that of `source` and the layers below it.
+    void provide_lock(Bufferevent* source);
     void retire() noexcept;
     static void finalize(event*, void* self);
     template <short Direction>
@@ -263,7 +261,7 @@ private:
     void end_lookup(int result);
 
     // It outlasts the buffers, which use it.
-    std::unique_ptr<SharedLock, SharedLock::Leave> lock_;
+    boost::intrusive_ptr<SharedLock> lock_;
     evbuffer input_{*this, Interest::none};
     evbuffer output_{*this, Interest::additions};
     std::unique_ptr<RateLimits> limits_;
@@ -296,6 +294,11 @@ private:
     bool retired_ = false;
 };
 
+/// A LockedHold for one expression, as in `locked_hold(bev)->enable(EV_READ)`.
+inline Bufferevent::LockedHold locked_hold(bufferevent* bev) noexcept {
+    return Bufferevent::LockedHold{bev};
+}
+
 /// Makes a failure of a step that has run out of memory, or cannot read a file.
 template <typename Step>
 net::Outcome attempt(Step step) {
@@ -305,13 +308,6 @@ net::Outcome attempt(Step step) {
         return net::Outcome::failure(std::make_error_code(std::errc::not_enough_memory));
     } catch (const std::system_error& failure) {
         return net::Outcome::failure(failure.code());
-    }
-}
-
-template <typename Value>
-void store_if_wanted(Value* place, Value value) noexcept {
-    if (place != nullptr) {
-        *place = value;
     }
 }
 

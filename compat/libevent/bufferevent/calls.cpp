@@ -2,17 +2,14 @@
 
 #include "compat/libevent/bufferevent/bufferevent.hpp"
 
-using evloom::libevent::Bufferevent;
-using evloom::libevent::store_if_wanted;
+using namespace evloom::libevent;
 
 void bufferevent_free(bufferevent* bufev) {
-    const Bufferevent::LockedHold held{bufev};
-    held->free();
+    locked_hold(bufev)->free();
 }
 
 void bufferevent_incref(bufferevent* bufev) {
-    const Bufferevent::LockedHold held{bufev};
-    held->retain();
+    locked_hold(bufev)->retain();
 }
 
 int bufferevent_decref(bufferevent* bufev) {
@@ -31,7 +28,7 @@ void bufferevent_lock(bufferevent* bufev) {
 
 void bufferevent_unlock(bufferevent* bufev) {
     Bufferevent& self = Bufferevent::of(bufev);
-    const evloom::libevent::Lock* lock = self.lock();
+    const Lock* lock = self.lock();
     self.drop_reference();
     if (lock != nullptr) {
         lock->unlock();
@@ -58,13 +55,11 @@ void bufferevent_getcb(bufferevent* bufev, bufferevent_data_cb* readcb_ptr,
 }
 
 void bufferevent_trigger(bufferevent* bufev, short iotype, int options) {
-    const Bufferevent::LockedHold held{bufev};
-    held->trigger(iotype, options);
+    locked_hold(bufev)->trigger(iotype, options);
 }
 
 void bufferevent_trigger_event(bufferevent* bufev, short what, int options) {
-    const Bufferevent::LockedHold held{bufev};
-    held->trigger_event(what, options);
+    locked_hold(bufev)->trigger_event(what, options);
 }
 
 event_base* bufferevent_get_base(bufferevent* bev) {
@@ -87,8 +82,7 @@ int bufferevent_setfd(bufferevent* bufev, evutil_socket_t fd) {
 }
 
 evutil_socket_t bufferevent_getfd(bufferevent* bufev) {
-    const Bufferevent::LockedHold held{bufev};
-    return held->fd();
+    return locked_hold(bufev)->fd();
 }
 
 bufferevent* bufferevent_get_underlying(bufferevent* bufev) {
@@ -120,23 +114,19 @@ int bufferevent_read_buffer(bufferevent* bufev, evbuffer* buf) {
 }
 
 int bufferevent_flush(bufferevent* bufev, short iotype, bufferevent_flush_mode mode) {
-    const Bufferevent::LockedHold held{bufev};
-    return held->flush(iotype, mode);
+    return locked_hold(bufev)->flush(iotype, mode);
 }
 
 int bufferevent_enable(bufferevent* bufev, short event) {
-    const Bufferevent::LockedHold held{bufev};
-    return held->enable(event);
+    return locked_hold(bufev)->enable(event);
 }
 
 int bufferevent_disable(bufferevent* bufev, short event) {
-    const Bufferevent::LockedHold held{bufev};
-    return held->disable(event);
+    return locked_hold(bufev)->disable(event);
 }
 
 short bufferevent_get_enabled(bufferevent* bufev) {
-    const Bufferevent::LockedHold held{bufev};
-    return held->enabled;
+    return locked_hold(bufev)->enabled;
 }
 
 int bufferevent_set_timeouts(bufferevent* bufev, const timeval* timeout_read,

@@ -75,8 +75,7 @@ void Bufferevent::connect(evdns_base* resolver, int family, const char* host, in
     const auto done = [](int result, evutil_addrinfo* found, void* self) {
         const std::unique_ptr<evutil_addrinfo, void (*)(evutil_addrinfo*)> owned{
             found, evutil_freeaddrinfo};
-        const LockedHold held{static_cast<Bufferevent*>(self)};
-        held->finish_lookup(result, found);
+        locked_hold(static_cast<Bufferevent*>(self))->finish_lookup(result, found);
     };
     cancel_lookup();
     lookup_error_ = 0;
@@ -137,7 +136,7 @@ void Bufferevent::cancel_lookup() {
 
 } // namespace evloom::libevent
 
-using evloom::libevent::Bufferevent;
+using namespace evloom::libevent;
 
 int bufferevent_socket_connect(bufferevent* bufev, const sockaddr* address, int size) {
     const Bufferevent::LockedHold held{bufev};
@@ -157,6 +156,5 @@ int bufferevent_socket_connect_hostname(bufferevent* bufev, evdns_base* resolver
 }
 
 int bufferevent_socket_get_dns_error(bufferevent* bev) {
-    const Bufferevent::LockedHold held{bev};
-    return held->lookup_error();
+    return locked_hold(bev)->lookup_error();
 }

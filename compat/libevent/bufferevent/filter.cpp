@@ -169,8 +169,6 @@ bufferevent* bufferevent_filter_new(bufferevent* underlying, bufferevent_filter_
     if (underlying == nullptr) {
         return nullptr;
     }
-    return or_else<bufferevent*>(nullptr, [&] {
-        return new Filter{
-            Bufferevent::of(underlying), input_filter, output_filter, options, free_context, ctx};
-    });
+    return new_or_null<Filter>(Bufferevent::of(underlying), input_filter, output_filter, options,
+                               free_context, ctx);
 }

@@ -20,8 +20,7 @@ void Layered::attach() {
 }
 
 void Layered::let_read(bool wanted) {
-    const LockedHold lower{&below};
-    wanted ? lower->resume(EV_READ, Pause::layer) : lower->pause(EV_READ, Pause::layer);
+    locked_hold(&below)->set_paused(EV_READ, Pause::layer, !wanted);
 }
 
 void Layered::unlink() noexcept {
@@ -48,8 +47,7 @@ int Layered::set_fd(int fd) {
 }
 
 int Layered::set_connecting_fd(int fd) {
-    const LockedHold held{&below};
-    return held->set_connecting_fd(fd);
+    return locked_hold(&below)->set_connecting_fd(fd);
 }
 
 std::size_t Layered::room_below() const noexcept {

@@ -4,6 +4,7 @@
 #include "compat/libevent/common/log.hpp"
 #include "compat/libevent/common/memory.hpp"
 #include "compat/libevent/common/scope.hpp"
+#include "compat/libevent/event/event.hpp"
 #include "net/socket/system.hpp"
 
 #include <evloom/net/detail/accept_policy.hpp>
@@ -13,22 +14,26 @@
 
 #include <unistd.h>
 
+using namespace evloom::libevent;
+using evloom::net::detail::AcceptPolicy;
+
 /// Its lock is not held while the program is called.
-struct evconnlistener final : evloom::libevent::Hooked {
-    evconnlistener(event_base* base, unsigned flags, int fd) noexcept : flags_{flags} {
+struct evconnlistener final : Hooked {
+    evconnlistener(event_base* base, unsigned given, int socket) noexcept : flags{given} {
         if ((flags & LEV_OPT_THREADSAFE) != 0) {
-            lock_.enable();
+            lock.enable();
         }
         const auto on_readable = [](int, short, void* self) {
             static_cast<evconnlistener*>(self)->accept_some();
         };
         const auto on_retry = [](int, short, void* self) {
             auto& listener = *static_cast<evconnlistener*>(self);
-            const std::scoped_lock locked{listener.lock_};
+            const std::scoped_lock locked{listener.lock};
             listener.watch();
         };
-        event_assign(&readable_, base, fd, EV_READ | EV_PERSIST | EV_FINALIZE, on_readable, this);
-        event_assign(&retry_, base, -1, EV_FINALIZE, on_retry, this);
+        event_assign(&readable, base, socket, EV_READ | EV_PERSIST | EV_FINALIZE, on_readable,
+                     this);
+        event_assign(&retry, base, -1, EV_FINALIZE, on_retry, this);
     }
 
     evconnlistener(const evconnlistener&) = delete;
@@ -37,66 +42,38 @@ struct evconnlistener final : evloom::libevent::Hooked {
     // A callback that is about to take the lock finds the listener disabled, and is waited for.
     ~evconnlistener() {
         const evloom::core::Uncancellable guard;
-        event_del_block(&retry_);
-        event_del_block(&readable_);
-        if ((flags_ & LEV_OPT_CLOSE_ON_FREE) != 0) {
+        event_del_block(&retry);
+        event_del_block(&readable);
+        if ((flags & LEV_OPT_CLOSE_ON_FREE) != 0) {
             ::close(fd());
         }
     }
 
-    void free() noexcept {
-        std::unique_lock locked{lock_};
-        set_enabled(false);
-        freed_ = true;
-        if (!calling_) {
-            locked.unlock();
-            delete this;
-        }
-    }
-
-    int set_enabled(bool enabled) noexcept {
-        const std::scoped_lock locked{lock_};
-        enabled_ = enabled && !freed_;
+    int set_enabled(bool wanted) noexcept {
+        const std::scoped_lock locked{lock};
+        enabled = wanted && !freed;
         return watch();
     }
 
-    void set_callback(evconnlistener_cb callback, void* context) noexcept {
-        const std::scoped_lock locked{lock_};
-        context_ = context;
-        if ((std::exchange(on_accept_, callback) == nullptr) != (callback == nullptr)) {
-            watch();
-        }
-    }
-
-    void set_error_callback(evconnlistener_errorcb callback) noexcept {
-        const std::scoped_lock locked{lock_};
-        on_error_ = callback;
-    }
-
-    int fd() const noexcept { return event_get_fd(&readable_); }
-    event_base* base() const noexcept { return event_get_base(&readable_); }
-
-private:
-    static constexpr int most_futile_turns = 16;
-
-    bool accepting() const noexcept { return enabled_ && on_accept_ != nullptr; }
+    int fd() const noexcept { return event_get_fd(&readable); }
+    bool accepting() const noexcept { return enabled && on_accept != nullptr; }
 
     int watch() noexcept {
-        event_del(&retry_);
-        return accepting() ? event_add(&readable_, nullptr) : event_del(&readable_);
+        event_del(&retry);
+        return accepting() ? event_add(&readable, nullptr) : event_del(&readable);
     }
 
     void accept_some() {
-        std::unique_lock locked{lock_};
+        std::unique_lock locked{lock};
         if (!accepting()) {
             return;
         }
-        for (int turn = 0; turn < evloom::net::detail::AcceptPolicy::batch && accepting(); ++turn) {
+        for (int turn = 0; turn < AcceptPolicy::batch && accepting(); ++turn) {
             if (!accept_one(turn == 0)) {
                 break;
             }
         }
-        if (freed_) {
+        if (freed) {
             locked.unlock();
             delete this;
         }
@@ -104,75 +81,73 @@ private:
 
     /// Returns whether to go on.
     bool accept_one(bool announced) {
-        using Verdict = evloom::net::detail::AcceptPolicy::Verdict;
+        using Verdict = AcceptPolicy::Verdict;
         sockaddr_storage peer;
         auto* address = reinterpret_cast<sockaddr*>(&peer);
         socklen_t size = sizeof peer;
         evloom::Descriptor connection = evloom::net::accept_socket(
             fd(), address, size,
-            {.non_blocking = (flags_ & LEV_OPT_LEAVE_SOCKETS_BLOCKING) == 0,
-             .close_on_exec = (flags_ & LEV_OPT_CLOSE_ON_EXEC) != 0});
+            {.non_blocking = (flags & LEV_OPT_LEAVE_SOCKETS_BLOCKING) == 0,
+             .close_on_exec = (flags & LEV_OPT_CLOSE_ON_EXEC) != 0});
         const int error = connection ? 0 : errno;
-        const Verdict verdict = policy_.judge(error, announced);
-        futile_turns_ =
-            error == 0 ? 0 : std::min(futile_turns_ + (announced ? 1 : 0), most_futile_turns);
+        const Verdict verdict = policy.judge(error, announced);
+        futile_turns =
+            error == 0 ? 0 : std::min(futile_turns + (announced ? 1 : 0), most_futile_turns);
         if (verdict == Verdict::back_off) {
             back_off(error);
-        } else if (verdict == Verdict::wait && futile_turns_ == most_futile_turns) {
+        } else if (verdict == Verdict::wait && futile_turns == most_futile_turns) {
             // A Unix socket that was shut down stays readable, and accept() says EAGAIN.
             rest();
         } else if (connection && size > 0) {
             // Some systems give no address for a connection that is gone already.
-            call_out(on_accept_, connection.release(), address, static_cast<int>(size));
+            call_out(on_accept, connection.release(), address, static_cast<int>(size));
         }
         return verdict == Verdict::go_on;
     }
 
     void rest() noexcept {
-        const auto delay =
-            std::chrono::duration_cast<std::chrono::microseconds>(policy_.back_off()).count();
-        const timeval timeout{static_cast<time_t>(delay / 1'000'000),
-                              static_cast<suseconds_t>(delay % 1'000'000)};
-        if (event_add(&retry_, &timeout) == 0) {
-            event_del(&readable_);
+        const timeval timeout = to_timeval(std::chrono::nanoseconds{policy.back_off()}.count());
+        if (event_add(&retry, &timeout) == 0) {
+            event_del(&readable);
         }
     }
 
     // The callback hears of each attempt, since it may free a descriptor each time.
     void back_off(int error) {
-        const bool first = !policy_.backing_off();
+        const bool first = !policy.backing_off();
         rest();
         errno = error;
-        if (on_error_ != nullptr) {
-            call_out(on_error_);
+        if (on_error != nullptr) {
+            call_out(on_error);
         } else if (first) {
-            evloom::libevent::log(EVENT_LOG_WARN, "cannot accept a connection: %s",
-                                  std::strerror(error));
+            log(EVENT_LOG_WARN, "cannot accept a connection: %s", std::strerror(error));
         }
     }
 
     template <typename Callback, typename... Arguments>
     void call_out(Callback callback, Arguments... arguments) {
-        void* const context = context_;
-        const auto calling = evloom::libevent::raise_flag(calling_);
-        const evloom::libevent::AtExit relock{[this] { lock_.lock(); }};
-        lock_.unlock();
-        call_recorded(callback, this, arguments..., context);
+        void* const given = context;
+        const auto raised = raise_flag(calling);
+        const AtExit relock{[this] { lock.lock(); }};
+        lock.unlock();
+        call_recorded(callback, this, arguments..., given);
     }
 
-    evloom::libevent::Lock lock_;
-    event readable_{};
-    event retry_{};
-    evconnlistener_cb on_accept_ = nullptr;
-    evconnlistener_errorcb on_error_ = nullptr;
-    void* context_ = nullptr;
-    evloom::net::detail::AcceptPolicy policy_;
+    static constexpr int most_futile_turns = 16;
+
+    Lock lock;
+    event readable{};
+    event retry{};
+    evconnlistener_cb on_accept = nullptr;
+    evconnlistener_errorcb on_error = nullptr;
+    void* context = nullptr;
+    AcceptPolicy policy;
     /// How often in a row the socket was reported readable, and gave no connection.
-    int futile_turns_ = 0;
-    unsigned flags_;
-    bool enabled_ = false;
-    bool calling_ = false;
-    bool freed_ = false;
+    int futile_turns = 0;
+    unsigned flags;
+    bool enabled = false;
+    bool calling = false;
+    bool freed = false;
 };
 
 namespace {
@@ -196,12 +171,12 @@ evconnlistener* evconnlistener_new(event_base* base, evconnlistener_cb cb, void*
     if (backlog != 0 && ::listen(fd, backlog > 0 ? backlog : SOMAXCONN) != 0) {
         return nullptr;
     }
-    return evloom::libevent::or_else<evconnlistener*>(nullptr, [&] {
-        auto* listener = new evconnlistener{base, flags, fd};
-        listener->set_callback(cb, ptr);
+    auto* listener = new_or_null<evconnlistener>(base, flags, fd);
+    if (listener != nullptr) {
+        evconnlistener_set_cb(listener, cb, ptr);
         listener->set_enabled((flags & LEV_OPT_DISABLED) == 0);
-        return listener;
-    });
+    }
+    return listener;
 }
 
 evconnlistener* evconnlistener_new_bind(event_base* base, evconnlistener_cb cb, void* ptr,
@@ -225,7 +200,13 @@ evconnlistener* evconnlistener_new_bind(event_base* base, evconnlistener_cb cb, 
 }
 
 void evconnlistener_free(evconnlistener* lev) {
-    lev->free();
+    std::unique_lock locked{lev->lock};
+    lev->set_enabled(false);
+    lev->freed = true;
+    if (!lev->calling) {
+        locked.unlock();
+        delete lev;
+    }
 }
 
 int evconnlistener_enable(evconnlistener* lev) {
@@ -237,7 +218,7 @@ int evconnlistener_disable(evconnlistener* lev) {
 }
 
 event_base* evconnlistener_get_base(evconnlistener* lev) {
-    return lev->base();
+    return event_get_base(&lev->readable);
 }
 
 evutil_socket_t evconnlistener_get_fd(evconnlistener* lev) {
@@ -245,9 +226,14 @@ evutil_socket_t evconnlistener_get_fd(evconnlistener* lev) {
 }
 
 void evconnlistener_set_cb(evconnlistener* lev, evconnlistener_cb cb, void* arg) {
-    lev->set_callback(cb, arg);
+    const std::scoped_lock locked{lev->lock};
+    lev->context = arg;
+    if ((std::exchange(lev->on_accept, cb) == nullptr) != (cb == nullptr)) {
+        lev->watch();
+    }
 }
 
 void evconnlistener_set_error_cb(evconnlistener* lev, evconnlistener_errorcb errorcb) {
-    lev->set_error_callback(errorcb);
+    const std::scoped_lock locked{lev->lock};
+    lev->on_error = errorcb;
 }

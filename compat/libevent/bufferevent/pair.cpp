@@ -115,11 +115,10 @@ using evloom::libevent::Bufferevent;
 using evloom::libevent::PairEnd;
 
 int bufferevent_pair_new(event_base* base, int options, bufferevent* pair[2]) {
-    return evloom::libevent::or_else(-1, [&] {
+    return evloom::libevent::zero_or_failure([&] {
         auto first = std::make_unique<PairEnd>(base, options, nullptr);
         pair[1] = new PairEnd{base, options, first.get()};
         pair[0] = first.release();
-        return 0;
     });
 }
 

@@ -1,9 +1,10 @@
+// The rate limits of one bufferevent.
+
 #include "compat/libevent/bufferevent/rate_limits.hpp"
 
 #include "compat/libevent/common/log.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 namespace evloom::libevent {
 namespace {
@@ -15,38 +16,80 @@ std::uint64_t present_tick(const ev_token_bucket_cfg& config, event_base* base) 
            config.tick_milliseconds;
 }
 
+/// The limit that the program has set for one read or write, or else `otherwise`.
+std::size_t single_or(const RateLimits* limits, short direction, std::size_t otherwise) noexcept {
+    const std::size_t set = limits != nullptr ? limits->single[index_of(direction)] : 0;
+    return set != 0 ? set : otherwise;
+}
+
+/// bufferevent_get_max_single_read() and its twin.
+ev_ssize_t nominal_single(const Bufferevent& bev, short direction) noexcept {
+    return static_cast<ev_ssize_t>(
+        single_or(bev.limits_if_any(), direction, RateLimits::default_single));
+}
+
+/// bufferevent_get_max_to_read() and its twin.
+ev_ssize_t nominal_allowance(const Bufferevent& bev, short direction) {
+    RateLimits* limits = bev.limits_if_any();
+    ev_ssize_t most = limits != nullptr && limits->config != nullptr
+                          ? limits->tokens(direction)
+                          : nominal_single(bev, direction);
+    if (limits != nullptr && limits->group != nullptr) {
+        most = std::min(most, limits->group_share(direction));
+    }
+    return std::max<ev_ssize_t>(most, 0);
+}
+
+int set_single(Bufferevent& bev, short direction, std::size_t size) {
+    return zero_or_failure(
+        [&] { bev.limits().single[index_of(direction)] = size <= EV_SSIZE_MAX ? size : 0; });
+}
+
+ev_ssize_t tokens_of(Bufferevent& bev, short direction) {
+    return bufferevent_get_token_bucket_cfg(&bev) != nullptr ? bev.limits().tokens(direction)
+                                                             : EV_SSIZE_MAX;
+}
+
+int take_tokens(Bufferevent& bev, short direction, ev_ssize_t count) {
+    if (bufferevent_get_token_bucket_cfg(&bev) == nullptr) {
+        log(EVENT_LOG_WARN, "a bufferevent has no rate limit to decrement");
+        return -1;
+    }
+    bev.limits().take(direction, count);
+    return 0;
+}
+
 } // namespace
 
-void Buckets::reset(const ev_token_bucket_cfg& config, event_base* base) noexcept {
-    tokens_ = config.rate;
-    tick_ = present_tick(config, base);
+void Buckets::configure(const ev_token_bucket_cfg& given, event_base* base,
+                        bool keeps_tokens) noexcept {
+    config = given;
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+        tokens[i] = keeps_tokens ? std::min(tokens[i], config.burst[i]) : config.rate[i];
+    }
+    tick = present_tick(config, base);
 }
 
-void Buckets::reconfigure(const ev_token_bucket_cfg& config, event_base* base) noexcept {
-    tokens_ = {std::min(tokens_[0], config.burst[0]), std::min(tokens_[1], config.burst[1])};
-    tick_ = present_tick(config, base);
-}
-
-void Buckets::refill(const ev_token_bucket_cfg& config, event_base* base) noexcept {
+void Buckets::refill(event_base* base) noexcept {
     const std::uint64_t now = present_tick(config, base);
     // One tick back is a stale cached time. More is a clock that was set, and need not be awaited.
-    if (now <= tick_) {
-        tick_ = tick_ - now > 1 ? now : tick_;
+    if (now <= tick) {
+        tick = tick - now > 1 ? now : tick;
         return;
     }
-    const std::uint64_t ticks = now - std::exchange(tick_, now);
-    for (std::size_t i = 0; i < tokens_.size(); ++i) {
+    const std::uint64_t ticks = now - std::exchange(tick, now);
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
         ev_ssize_t sum = 0;
         const bool overflow = __builtin_mul_overflow(ticks, config.rate[i], &sum) ||
-                              __builtin_add_overflow(sum, tokens_[i], &sum);
-        tokens_[i] = overflow ? config.burst[i] : std::min(sum, config.burst[i]);
+                              __builtin_add_overflow(sum, tokens[i], &sum);
+        tokens[i] = overflow ? config.burst[i] : std::min(sum, config.burst[i]);
     }
 }
 
 void Buckets::take(short direction, ev_ssize_t count) noexcept {
-    ev_ssize_t& tokens = tokens_[index_of(direction)];
-    if (__builtin_sub_overflow(tokens, count, &tokens)) {
-        tokens = count < 0 ? EV_SSIZE_MAX : EV_SSIZE_MIN;
+    ev_ssize_t& left = tokens[index_of(direction)];
+    if (__builtin_sub_overflow(left, count, &left)) {
+        left = count < 0 ? EV_SSIZE_MAX : EV_SSIZE_MIN;
     }
 }
 
@@ -58,45 +101,50 @@ RateLimits& Bufferevent::limits() {
 }
 
 [[gnu::noinline]] std::size_t Bufferevent::limited_allowance(short direction) {
-    return limits_->allowance(direction);
+    const std::size_t most = single_or(limits_.get(), direction, net::Buffer::npos);
+    if (limits_->config == nullptr && limits_->group == nullptr) {
+        return most;
+    }
+    return std::min(most, static_cast<std::size_t>(nominal_allowance(*this, direction)));
 }
 
 [[gnu::noinline]] void Bufferevent::charge_limits(short direction, std::size_t bytes) {
-    limits_->charge(direction, bytes);
+    if (limits_->config != nullptr) {
+        limits_->take(direction, static_cast<ev_ssize_t>(bytes));
+    }
+    if (limits_->group != nullptr) {
+        limits_->charge_group(direction, bytes);
+    }
 }
-
-RateLimits::RateLimits(Bufferevent& owner) noexcept : owner_{owner} {}
 
 RateLimits::~RateLimits() {
-    if (config_ != nullptr) {
-        event_del(&next_tick_);
+    if (config != nullptr) {
+        event_del(&next_tick);
     }
-    if (group_ != nullptr) {
-        group_->remove(*this);
-    }
+    leave_group();
 }
 
-void RateLimits::configure(const ev_token_bucket_cfg* config) {
-    const ev_token_bucket_cfg* former = std::exchange(config_, config);
-    if (config != nullptr) {
-        settings_ = *config;
+void RateLimits::configure(const ev_token_bucket_cfg* given) {
+    const ev_token_bucket_cfg* former = std::exchange(config, given);
+    if (given != nullptr) {
+        // A new configuration may have the address of one that the program has freed.
+        buckets.config = *given;
     }
-    if (former == config) {
+    if (former == given) {
         return;
     }
     if (former != nullptr) {
-        event_del(&next_tick_);
+        event_del(&next_tick);
     }
-    if (config != nullptr) {
-        former != nullptr ? buckets_.reconfigure(*config, owner_.ev_base)
-                          : buckets_.reset(*config, owner_.ev_base);
-        const auto on_tick = [](int, short, void* owner) {
-            const Bufferevent::LockedHold held{static_cast<Bufferevent*>(owner)};
+    if (given != nullptr) {
+        buckets.configure(*given, owner.ev_base, former != nullptr);
+        const auto on_tick = [](int, short, void* limited) {
+            const Bufferevent::LockedHold held{static_cast<Bufferevent*>(limited)};
             if (RateLimits* limits = held->limits_if_any()) {
                 limits->apply();
             }
         };
-        event_assign(&next_tick_, owner_.ev_base, -1, EV_FINALIZE, on_tick, &owner_);
+        event_assign(&next_tick, owner.ev_base, -1, EV_FINALIZE, on_tick, &owner);
     }
     apply();
 }
@@ -104,212 +152,104 @@ void RateLimits::configure(const ev_token_bucket_cfg* config) {
 void RateLimits::apply() {
     bool waiting = false;
     for (const short direction : each_direction) {
-        const bool empty = config_ != nullptr && tokens(direction) <= 0;
-        empty ? owner_.pause(direction, Pause::own_limit)
-              : owner_.resume(direction, Pause::own_limit);
+        const bool empty = config != nullptr && tokens(direction) <= 0;
+        owner.set_paused(direction, Pause::own_limit, empty);
         waiting = waiting || empty;
     }
-    if (config_ == nullptr) {
+    if (config == nullptr) {
         return;
     }
     if (!waiting) {
-        event_del(&next_tick_);
-    } else if (event_pending(&next_tick_, EV_TIMEOUT, nullptr) == 0) {
-        event_add(&next_tick_, &settings_.tick);
-    }
-}
-
-void RateLimits::join(bufferevent_rate_limit_group* group) {
-    if (group == group_) {
-        return;
-    }
-    if (group_ != nullptr) {
-        std::exchange(group_, nullptr)->remove(*this);
-    }
-    if (group != nullptr) {
-        group->add(*this);
-        group_ = group;
-    }
-    for (const short direction : each_direction) {
-        group_ != nullptr && group_->share(direction) == 0
-            ? owner_.pause(direction, Pause::group_limit)
-            : owner_.resume(direction, Pause::group_limit);
+        event_del(&next_tick);
+    } else if (event_pending(&next_tick, EV_TIMEOUT, nullptr) == 0) {
+        event_add(&next_tick, &buckets.config.tick);
     }
 }
 
 ev_ssize_t RateLimits::tokens(short direction) noexcept {
-    buckets_.refill(settings_, owner_.ev_base);
-    return buckets_.tokens(direction);
+    buckets.refill(owner.ev_base);
+    return buckets.tokens[index_of(direction)];
 }
 
 void RateLimits::take(short direction, ev_ssize_t count) {
-    buckets_.take(direction, count);
+    buckets.take(direction, count);
     apply();
-}
-
-ev_ssize_t RateLimits::nominal_single(short direction) const noexcept {
-    const std::size_t set = single[index_of(direction)];
-    return static_cast<ev_ssize_t>(set != 0 ? set : default_single);
-}
-
-ev_ssize_t RateLimits::nominal_allowance(short direction) {
-    ev_ssize_t most = config_ != nullptr ? tokens(direction) : nominal_single(direction);
-    if (group_ != nullptr) {
-        const ev_ssize_t share = group_->share(direction);
-        if (share == 0) {
-            owner_.pause(direction, Pause::group_limit);
-        }
-        most = std::min(most, share);
-    }
-    return std::max<ev_ssize_t>(most, 0);
-}
-
-std::size_t RateLimits::allowance(short direction) {
-    const std::size_t set = single[index_of(direction)];
-    const std::size_t most = set != 0 ? set : net::Buffer::npos;
-    if (config_ == nullptr && group_ == nullptr) {
-        return most;
-    }
-    return std::min(most, static_cast<std::size_t>(nominal_allowance(direction)));
-}
-
-void RateLimits::charge(short direction, std::size_t bytes) {
-    if (config_ != nullptr) {
-        take(direction, static_cast<ev_ssize_t>(bytes));
-    }
-    if (group_ != nullptr) {
-        group_->charge(direction, bytes);
-    }
 }
 
 } // namespace evloom::libevent
 
-using evloom::libevent::index_of;
+using namespace evloom::libevent;
 
-bufferevent_rate_limit_group::bufferevent_rate_limit_group(event_base* base,
-                                                           const ev_token_bucket_cfg& config)
-    : config_{config} {
-    lock_.enable();
-    buckets_.reset(config, base);
-    const auto callback = [](int, short, void* self) {
-        static_cast<bufferevent_rate_limit_group*>(self)->on_tick();
+ev_token_bucket_cfg* ev_token_bucket_cfg_new(size_t read_rate, size_t read_burst, size_t write_rate,
+                                             size_t write_burst, const timeval* tick_len) {
+    const auto valid = [](size_t rate, size_t burst) {
+        return rate >= 1 && rate <= burst && burst <= EV_RATE_LIMIT_MAX;
     };
-    if (event_assign(&ticker_, base, -1, EV_PERSIST, callback, this) != 0 ||
-        event_add(&ticker_, &config_.tick) != 0) {
-        throw std::runtime_error{"cannot start the timer of a rate limit group"};
+    const timeval tick = tick_len != nullptr ? *tick_len : timeval{1, 0};
+    // The bits above the microseconds mark a common timeout.
+    const auto milliseconds = static_cast<std::uint64_t>(tick.tv_sec) * 1000 +
+                              static_cast<std::uint64_t>(tick.tv_usec & 0xfffff) / 1000;
+    if (!valid(read_rate, read_burst) || !valid(write_rate, write_burst) || tick.tv_sec < 0 ||
+        milliseconds == 0) {
+        return nullptr;
     }
+    const auto both = [](size_t reading, size_t writing) {
+        return std::array{static_cast<ev_ssize_t>(reading), static_cast<ev_ssize_t>(writing)};
+    };
+    return new_or_null<ev_token_bucket_cfg>(Hooked{}, both(read_rate, write_rate),
+                                            both(read_burst, write_burst), tick, milliseconds);
 }
 
-bufferevent_rate_limit_group::~bufferevent_rate_limit_group() {
-    event_del_block(&ticker_);
-    if (!members_.empty()) {
-        evloom::libevent::log(EVENT_LOG_WARN, "a rate limit group is freed before its members");
-    }
-    while (!members_.empty()) {
-        Member& member = *members_.back();
-        const evloom::libevent::Bufferevent::LockedHold hold{&member.owner_};
-        member.join(nullptr);
-    }
+void ev_token_bucket_cfg_free(ev_token_bucket_cfg* cfg) {
+    delete cfg;
 }
 
-void bufferevent_rate_limit_group::configure(const ev_token_bucket_cfg& config) noexcept {
-    const std::scoped_lock locked{lock_};
-    const bool same_tick = config.tick_milliseconds == config_.tick_milliseconds;
-    config_ = config;
-    buckets_.reconfigure(config, event_get_base(&ticker_));
-    if (!same_tick) {
-        event_add(&ticker_, &config_.tick);
-    }
+int bufferevent_set_rate_limit(bufferevent* bev, ev_token_bucket_cfg* cfg) {
+    return zero_or_failure([&] { locked_hold(bev)->limits().configure(cfg); });
 }
 
-void bufferevent_rate_limit_group::set_least_share(ev_ssize_t share) noexcept {
-    const std::scoped_lock locked{lock_};
-    least_share_ = share;
+const ev_token_bucket_cfg* bufferevent_get_token_bucket_cfg(const bufferevent* bev) {
+    const auto& self = *static_cast<const Bufferevent*>(bev);
+    const Bufferevent::Locked locked{self};
+    return self.limits_if_any() != nullptr ? self.limits_if_any()->config : nullptr;
 }
 
-// No more than a tick brings, or the group would never be resumed.
-ev_ssize_t bufferevent_rate_limit_group::least_share() const noexcept {
-    return std::max<ev_ssize_t>(std::min({least_share_, config_.rate[0], config_.rate[1]}), 1);
+int bufferevent_set_max_single_read(bufferevent* bev, size_t size) {
+    return set_single(*locked_hold(bev), EV_READ, size);
 }
 
-void bufferevent_rate_limit_group::add(Member& member) {
-    const std::scoped_lock locked{lock_};
-    member.place_ = members_.size();
-    members_.push_back(&member);
+int bufferevent_set_max_single_write(bufferevent* bev, size_t size) {
+    return set_single(*locked_hold(bev), EV_WRITE, size);
 }
 
-void bufferevent_rate_limit_group::remove(Member& member) noexcept {
-    const std::scoped_lock locked{lock_};
-    members_.back()->place_ = member.place_;
-    members_[member.place_] = members_.back();
-    members_.pop_back();
+ev_ssize_t bufferevent_get_max_single_read(bufferevent* bev) {
+    return nominal_single(*locked_hold(bev), EV_READ);
 }
 
-ev_ssize_t bufferevent_rate_limit_group::tokens(short direction) const noexcept {
-    const std::scoped_lock locked{lock_};
-    return buckets_.tokens(direction);
+ev_ssize_t bufferevent_get_max_single_write(bufferevent* bev) {
+    return nominal_single(*locked_hold(bev), EV_WRITE);
 }
 
-ev_ssize_t bufferevent_rate_limit_group::share(short direction) const noexcept {
-    const std::scoped_lock locked{lock_};
-    return paused_[index_of(direction)]
-               ? 0
-               : std::max(buckets_.tokens(direction) / std::ssize(members_), least_share());
+ev_ssize_t bufferevent_get_max_to_read(bufferevent* bev) {
+    return nominal_allowance(*locked_hold(bev), EV_READ);
 }
 
-void bufferevent_rate_limit_group::take(short direction, ev_ssize_t count) {
-    const std::scoped_lock locked{lock_};
-    buckets_.take(direction, count);
-    if (const bool empty = buckets_.tokens(direction) <= 0; empty != paused_[index_of(direction)]) {
-        set_paused(direction, empty);
-    }
+ev_ssize_t bufferevent_get_max_to_write(bufferevent* bev) {
+    return nominal_allowance(*locked_hold(bev), EV_WRITE);
 }
 
-void bufferevent_rate_limit_group::charge(short direction, std::size_t bytes) {
-    const std::scoped_lock locked{lock_};
-    totals_[index_of(direction)] += bytes;
-    take(direction, static_cast<ev_ssize_t>(bytes));
+ev_ssize_t bufferevent_get_read_limit(bufferevent* bev) {
+    return tokens_of(*locked_hold(bev), EV_READ);
 }
 
-std::array<std::uint64_t, 2> bufferevent_rate_limit_group::totals() const noexcept {
-    const std::scoped_lock locked{lock_};
-    return totals_;
+ev_ssize_t bufferevent_get_write_limit(bufferevent* bev) {
+    return tokens_of(*locked_hold(bev), EV_WRITE);
 }
 
-void bufferevent_rate_limit_group::reset_totals() noexcept {
-    const std::scoped_lock locked{lock_};
-    totals_ = {};
+int bufferevent_decrement_read_limit(bufferevent* bev, ev_ssize_t decr) {
+    return take_tokens(*locked_hold(bev), EV_READ, decr);
 }
 
-void bufferevent_rate_limit_group::on_tick() {
-    const std::scoped_lock locked{lock_};
-    buckets_.refill(config_, event_get_base(&ticker_));
-    ++turn_;
-    for (const short direction : evloom::libevent::each_direction) {
-        const std::size_t i = index_of(direction);
-        if (paused_[i] ? buckets_.tokens(direction) >= least_share() : missed_[i]) {
-            set_paused(direction, false);
-        }
-    }
-}
-
-void bufferevent_rate_limit_group::set_paused(short direction, bool paused) {
-    using evloom::libevent::Pause;
-    paused_[index_of(direction)] = paused;
-    missed_[index_of(direction)] = false;
-    // By index, since resuming a pair runs the callbacks of its buffers.
-    for (std::size_t i = 0; i < members_.size(); ++i) {
-        evloom::libevent::Bufferevent& member = members_[(turn_ + i) % members_.size()]->owner_;
-        std::unique_lock<const evloom::libevent::Lock> tried;
-        if (member.lock() != nullptr) {
-            tried = std::unique_lock{*member.lock(), std::try_to_lock};
-            if (!tried) {
-                missed_[index_of(direction)] = true;
-                continue;
-            }
-        }
-        const evloom::libevent::Bufferevent::LockedHold hold{&member};
-        paused ? member.pause(direction, Pause::group_limit)
-               : member.resume(direction, Pause::group_limit);
-    }
+int bufferevent_decrement_write_limit(bufferevent* bev, ev_ssize_t decr) {
+    return take_tokens(*locked_hold(bev), EV_WRITE, decr);
 }

@@ -193,9 +193,7 @@ using evloom::libevent::Bufferevent;
 using evloom::libevent::SocketBufferevent;
 
 bufferevent* bufferevent_socket_new(event_base* base, evutil_socket_t fd, int options) {
-    return evloom::libevent::or_else<bufferevent*>(nullptr, [&] {
-        return new SocketBufferevent{base, fd, options};
-    });
+    return evloom::libevent::new_or_null<SocketBufferevent>(base, fd, options);
 }
 
 bufferevent* bufferevent_new(evutil_socket_t fd, bufferevent_data_cb readcb,

@@ -33,3 +33,15 @@ extern "C" {
 
 // The drop-in calls the program through this, so that EVLOOM_STATS names the program's function.
 using evloom::detail::call_recorded;
+
+namespace evloom::libevent {
+
+/// For a result that the program declines by passing null.
+template <typename Value>
+void store_if_wanted(Value* place, Value value) noexcept {
+    if (place != nullptr) {
+        *place = value;
+    }
+}
+
+} // namespace evloom::libevent

@@ -53,4 +53,19 @@ Result or_else(Result failed, Body body) {
     }
 }
 
+/// or_else() for a `body` without a result: 0, or -1 if it throws.
+template <typename Body>
+int zero_or_failure(Body body) {
+    return or_else(-1, [&] {
+        body();
+        return 0;
+    });
+}
+
+/// or_else() for making an object: null if that throws.
+template <typename Object, typename... Arguments>
+Object* new_or_null(Arguments&&... arguments) {
+    return or_else<Object*>(nullptr, [&] { return new Object{arguments...}; });
+}
+
 } // namespace evloom::libevent

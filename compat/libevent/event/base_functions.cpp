@@ -25,10 +25,7 @@ int locked(event_base* base, Action action) {
         return -1;
     }
     const std::scoped_lock guard{base->lock};
-    return or_else(-1, [&action] {
-        action();
-        return 0;
-    });
+    return zero_or_failure(action);
 }
 
 } // namespace

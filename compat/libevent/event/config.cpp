@@ -118,7 +118,7 @@ int event_base_get_features(const event_base* base) {
 }
 
 event_config* event_config_new() {
-    return or_else<event_config*>(nullptr, [] { return new event_config; });
+    return new_or_null<event_config>();
 }
 
 void event_config_free(event_config* cfg) {
@@ -129,10 +129,7 @@ int event_config_avoid_method(event_config* cfg, const char* method) {
     if (cfg == nullptr || method == nullptr) {
         return -1;
     }
-    return or_else(-1, [=] {
-        cfg->avoided.emplace_back(method);
-        return 0;
-    });
+    return zero_or_failure([=] { cfg->avoided.emplace_back(method); });
 }
 
 int event_config_require_features(event_config* cfg, int feature) {

@@ -119,16 +119,11 @@ int event_get_priority(const event* ev) {
 
 void event_get_assignment(const event* event, event_base** base_out, int* fd_out, short* events_out,
                           event_callback_fn* callback_out, void** arg_out) {
-    const auto put = [](auto* out, auto value) {
-        if (out != nullptr) {
-            *out = value;
-        }
-    };
-    put(base_out, event->ev_base);
-    put(fd_out, event->ev_fd);
-    put(events_out, event->ev_events);
-    put(callback_out, event_get_callback(event));
-    put(arg_out, event_get_callback_arg(event));
+    store_if_wanted(base_out, event->ev_base);
+    store_if_wanted(fd_out, event->ev_fd);
+    store_if_wanted(events_out, event->ev_events);
+    store_if_wanted(callback_out, event_get_callback(event));
+    store_if_wanted(arg_out, event_get_callback_arg(event));
 }
 
 size_t event_get_struct_event_size() {
