@@ -33,7 +33,7 @@ struct event_base final : evloom::core::NativeEngine, evloom::libevent::Hooked {
     void activate(event& ev, int what) noexcept;
     void activate_later(event& ev, int what) noexcept;
     /// See the function of this name in services.hpp.
-    bool take_extra_turn() noexcept;
+    bool take_extra_turn() noexcept { return extra_turns_++ <= most_extra_turns; }
     void finalize(event& ev, evloom::libevent::Turn turn, event_finalize_callback_fn finalizer);
     /// The flags that the event waits for, or is active with.
     int pending_flags(const event& ev) noexcept;
@@ -116,6 +116,8 @@ struct event_base final : evloom::core::NativeEngine, evloom::libevent::Hooked {
     evloom::libevent::Lock lock;
 
 private:
+    static constexpr int most_extra_turns = 32;
+
     ~event_base() override;
 
     void dispatch() override;

@@ -4,24 +4,12 @@
 
 namespace evloom::libevent {
 
-SignalEvents::SignalEvents(event_base& base) noexcept : base_{base}, lines_{hooked_memory()} {}
-
 void SignalEvents::insert(event& ev, int number) {
-    const auto [place, is_new] =
-        lines_.try_emplace(number, Line{core::internal_head(this, on_arrival), number});
-    Line& line = place->second;
-    try {
-        Line::EventList added{{&ev}, hooked_memory()};
-        line.places.emplace(&ev, added.begin());
-        base_.start_signal(line.watcher, number);
-        line.events.splice(line.events.begin(), added);
-    } catch (...) {
-        line.places.erase(&ev);
-        if (is_new) {
-            lines_.erase(place);
-        }
-        throw;
-    }
+    const Line unused{core::internal_head(this, on_arrival), number};
+    Line& line = lines_.try_emplace(number, unused).first->second;
+    base_.start_signal(line.watcher, number);
+    auto* link = reinterpret_cast<Link*>(&ev.ev_timeout);
+    LIST_INSERT_HEAD(&line.events, link, entry);
     calls_owed(ev) = missed_now(line);
     if (calls_owed(ev) != 0) {
         base_.activate_later(ev, EV_SIGNAL);
@@ -29,17 +17,12 @@ void SignalEvents::insert(event& ev, int number) {
 }
 
 void SignalEvents::erase(event& ev, int number) noexcept {
-    const auto place = lines_.find(number);
-    Line& line = place->second;
-    line.events.erase(line.places.extract(&ev).mapped());
-    if (!line.events.empty()) {
-        return;
-    }
-    line.missed = missed_now(line) + base_.take_signal_count(number);
-    line.missed_at = moment();
-    base_.stop_signal(line.watcher, number);
-    if (line.missed == 0) {
-        lines_.erase(place);
+    auto* link = reinterpret_cast<Link*>(&ev.ev_timeout);
+    LIST_REMOVE(link, entry);
+    if (Line& line = lines_.find(number)->second; LIST_EMPTY(&line.events)) {
+        line.missed = missed_now(line) + base_.take_signal_count(number);
+        line.missed_at = moment();
+        base_.stop_signal(line.watcher, number);
     }
 }
 
@@ -51,20 +34,26 @@ unsigned SignalEvents::missed_now(const Line& line) const noexcept {
     return line.missed_at == moment() ? line.missed : 0;
 }
 
+template <typename Visit>
+void SignalEvents::for_each_in(const Line& line, const Visit& visit) {
+    for (Link* link = LIST_FIRST(&line.events); link != nullptr; link = LIST_NEXT(link, entry)) {
+        char* start = reinterpret_cast<char*>(link) - offsetof(event, ev_timeout);
+        visit(*reinterpret_cast<event*>(start));
+    }
+}
+
 void SignalEvents::deliver(int number, unsigned count) noexcept {
     if (const auto place = lines_.find(number); place != lines_.end()) {
-        for (event* ev : place->second.events) {
-            calls_owed(*ev) = count + (is_active(*ev) ? calls_owed(*ev) : 0);
-            base_.activate(*ev, EV_SIGNAL);
-        }
+        for_each_in(place->second, [&](event& ev) {
+            calls_owed(ev) = count + (is_active(ev) ? calls_owed(ev) : 0);
+            base_.activate(ev, EV_SIGNAL);
+        });
     }
 }
 
 void SignalEvents::for_each(const std::function<void(event&)>& visit) const {
     for (const auto& [number, line] : lines_) {
-        for (event* ev : line.events) {
-            visit(*ev);
-        }
+        for_each_in(line, visit);
     }
 }
 

@@ -312,11 +312,6 @@ void event_base::put_timeouts_last() noexcept {
     }
 }
 
-bool event_base::take_extra_turn() noexcept {
-    constexpr int most_in_an_iteration = 32;
-    return extra_turns_++ <= most_in_an_iteration;
-}
-
 void event_base::list_for_later(event& ev) noexcept {
     if (!has_flag(ev, EVLIST_ACTIVE_LATER)) {
         TAILQ_INSERT_TAIL(&later_, &ev.ev_evcallback, evcb_active_next);
