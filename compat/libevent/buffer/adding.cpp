@@ -13,7 +13,7 @@
 
 #include <unistd.h>
 
-using evloom::libevent::or_else;
+using namespace evloom::libevent;
 using evloom::net::detail::Chain;
 using evloom::net::detail::Segment;
 
@@ -57,7 +57,7 @@ std::span<char> make_room(evloom::net::Buffer& bytes, std::size_t count) {
 
 void clean_up_reference(const Segment& segment) noexcept {
     const auto drained = static_cast<std::size_t>(segment.offset);
-    evloom::libevent::contained("the cleanup of a reference", [&] {
+    contained("the cleanup of a reference", [&] {
         segment.reference.cleanup(segment.data - drained, drained + segment.size,
                                   segment.reference.context);
     });
@@ -79,8 +79,7 @@ void clean_up_reference(const Segment& segment) noexcept {
         } else if (last->reference.release != nullptr) {
             last->reference.release(*last);
         }
-        evloom::libevent::contained("the cleanup of a reference",
-                                    [&] { cleanup(data, 0, context); });
+        contained("the cleanup of a reference", [&] { cleanup(data, 0, context); });
     };
     *former = std::exchange(last->on_release, std::move(both));
 }
@@ -110,13 +109,12 @@ int evbuffer_add(evbuffer* buf, const void* data, size_t datlen) {
     if (buf->frozen_back) {
         return -1;
     }
-    return or_else(-1, [&] {
+    return zero_or_failure([&] {
         // In one piece, so that evbuffer_pullup() need not copy it.
         if (datlen > Segment::large) [[unlikely]] {
             buf->bytes.reserve(datlen);
         }
         buf->bytes.append({static_cast<const char*>(data), datlen});
-        return 0;
     });
 }
 
@@ -145,9 +143,8 @@ int evbuffer_prepend(evbuffer* buf, const void* data, size_t size) {
     if (size == 0 || buf->frozen_front) {
         return size == 0 ? 0 : -1;
     }
-    return or_else(-1, [&] {
+    return zero_or_failure([&] {
         Chain::prepend(buf->bytes, {static_cast<const char*>(data), size});
-        return 0;
     });
 }
 
@@ -235,15 +232,14 @@ int evbuffer_add_reference(evbuffer* outbuf, const void* data, size_t datlen,
     if (outbuf->frozen_back || datlen > longest_piece) {
         return -1;
     }
-    return or_else(-1, [&] {
+    return zero_or_failure([&] {
         if (datlen == 0 && cleanupfn != nullptr) [[unlikely]] {
             add_empty_reference(outbuf->bytes, data, cleanupfn, cleanupfn_arg);
-            return 0;
+            return;
         }
         Chain::append_reference(
             outbuf->bytes, {static_cast<const char*>(data), datlen},
             {cleanupfn != nullptr ? clean_up_reference : nullptr, cleanupfn, cleanupfn_arg});
-        return 0;
     });
 }
 
@@ -276,18 +272,16 @@ int evbuffer_add_buffer_reference(evbuffer* outbuf, evbuffer* inbuf) {
     if (inbuf->bytes.empty()) {
         return 0;
     }
-    if (outbuf->frozen_back || inbuf == outbuf ||
-        evloom::libevent::holds_lent_bytes(inbuf->bytes)) {
+    if (outbuf->frozen_back || inbuf == outbuf || holds_lent_bytes(inbuf->bytes)) {
         return -1;
     }
-    return or_else(-1, [&] {
+    return zero_or_failure([&] {
         evloom::net::Buffer shares;
         shares.append_shared(inbuf->bytes);
         for (Segment* share = Chain::head(shares); share != nullptr; share = share->next) {
-            share->reference = evloom::libevent::lent_by(nullptr);
+            share->reference = lent_by(nullptr);
         }
         outbuf->bytes.splice_back(shares);
-        return 0;
     });
 }
 

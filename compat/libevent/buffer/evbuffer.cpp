@@ -11,23 +11,18 @@
 #include <mutex>
 #include <utility>
 
-using evloom::libevent::or_else;
+using namespace evloom::libevent;
 
-struct evbuffer_cb_entry : evloom::libevent::Hooked {
-    evbuffer_cb_entry(evbuffer_cb_func current, evbuffer_cb old, void* given) noexcept
-        : callback{current}, obsolete_callback{old}, argument{given} {}
-
-    evbuffer_cb_entry* next = nullptr;
-    /// The pointer that leads to this entry.
-    evbuffer_cb_entry** link = nullptr;
+struct evbuffer_cb_entry : Hooked {
     evbuffer_cb_func callback;
     evbuffer_cb obsolete_callback;
     void* argument;
     bool enabled = true;
     bool removed = false;
+    LIST_ENTRY(evbuffer_cb_entry) link{};
 };
 
-struct evbuffer::Deferral : evloom::libevent::Hooked {
+struct evbuffer::Deferral : Hooked {
     event trigger{};
     /// Where the trigger belongs. It moves there when it is not scheduled.
     event_base* base = nullptr;
@@ -52,29 +47,30 @@ evbuffer::~evbuffer() {
     if (!bytes.empty()) {
         bytes.clear();
     }
-    while (callbacks_ != nullptr) {
-        delete std::exchange(callbacks_, callbacks_->next);
+    for (evbuffer_cb_entry* entry = LIST_FIRST(&callbacks_); entry != nullptr;) {
+        delete std::exchange(entry, LIST_NEXT(entry, link));
     }
     delete deferral_;
 }
 
 void evbuffer::free() noexcept {
     if (owner_ != nullptr) {
-        evloom::libevent::log(EVENT_LOG_WARN, "evbuffer_free: the buffer belongs to a bufferevent");
+        log(EVENT_LOG_WARN, "evbuffer_free: the buffer belongs to a bufferevent");
         return;
     }
     const Hold hold{*this};
     --references_;
 }
 
-void evbuffer::add_cb(evbuffer_cb_entry& entry) noexcept {
-    const std::scoped_lock locked{lock};
-    entry.next = std::exchange(callbacks_, &entry);
-    entry.link = &callbacks_;
-    if (entry.next != nullptr) {
-        entry.next->link = &entry.next;
+evbuffer_cb_entry* evbuffer::add_cb(evbuffer_cb_func callback, evbuffer_cb obsolete,
+                                    void* argument) {
+    auto* entry = new_or_null<evbuffer_cb_entry>(Hooked{}, callback, obsolete, argument);
+    if (entry != nullptr) {
+        const std::scoped_lock locked{lock};
+        LIST_INSERT_HEAD(&callbacks_, entry, link);
+        observe_if_needed();
     }
-    observe_if_needed();
+    return entry;
 }
 
 bool evbuffer::remove_cb_entry(evbuffer_cb_entry& entry) noexcept {
@@ -84,10 +80,7 @@ bool evbuffer::remove_cb_entry(evbuffer_cb_entry& entry) noexcept {
         has_removed_ = true;
         return !std::exchange(entry.removed, true);
     }
-    *entry.link = entry.next;
-    if (entry.next != nullptr) {
-        entry.next->link = entry.link;
-    }
+    LIST_REMOVE(&entry, link);
     delete &entry;
     observe_if_needed();
     return true;
@@ -97,8 +90,8 @@ template <typename Predicate>
 bool evbuffer::remove_cb(Predicate matches, bool all) noexcept {
     const std::scoped_lock locked{lock};
     bool found = false;
-    for (auto* next = callbacks_; next != nullptr && (all || !found);) {
-        evbuffer_cb_entry& entry = *std::exchange(next, next->next);
+    for (auto* next = LIST_FIRST(&callbacks_); next != nullptr && (all || !found);) {
+        evbuffer_cb_entry& entry = *std::exchange(next, LIST_NEXT(next, link));
         if (matches(entry) && remove_cb_entry(entry)) {
             found = true;
         }
@@ -143,7 +136,7 @@ void evbuffer::buffer_changed(evloom::net::Buffer&, std::size_t added,
     const std::size_t removed = std::exchange(removed_, 0);
     if (deferral_ != nullptr) {
         call_back_later(added, removed);
-    } else if (callbacks_ != nullptr) {
+    } else if (has_callbacks()) {
         call_back(added, removed);
     }
     if (owner_ != nullptr) {
@@ -176,12 +169,12 @@ void evbuffer::announce_and_unlock(evbuffer& second) {
     // Entries that are removed meanwhile last until the outermost round ends, since it may yet pass
     // through them.
     ++rounds_;
-    const evloom::libevent::AtExit end_round{[this] {
+    const AtExit end_round{[this] {
         if (--rounds_ == 0 && std::exchange(has_removed_, false)) {
             remove_cb([](const evbuffer_cb_entry& entry) { return entry.removed; }, true);
         }
     }};
-    for (const evbuffer_cb_entry* entry = callbacks_; entry != nullptr; entry = entry->next) {
+    for (auto* entry = LIST_FIRST(&callbacks_); entry != nullptr; entry = LIST_NEXT(entry, link)) {
         if (entry->enabled && entry->callback != nullptr) {
             call_recorded(entry->callback, this, &info, entry->argument);
         } else if (entry->enabled && entry->obsolete_callback != nullptr) {
@@ -192,7 +185,7 @@ void evbuffer::announce_and_unlock(evbuffer& second) {
 
 [[gnu::noinline]] void evbuffer::call_back_later(std::size_t added, std::size_t removed) noexcept {
     Deferral& deferral = *deferral_;
-    if (callbacks_ == nullptr) {
+    if (!has_callbacks()) {
         deferral.added = deferral.removed = 0;
         return;
     }
@@ -211,7 +204,7 @@ void evbuffer::announce_and_unlock(evbuffer& second) {
     if (owner_ != nullptr) {
         owner_->retain();
     }
-    evloom::libevent::defer(deferral.trigger);
+    defer(deferral.trigger);
 }
 
 void evbuffer::call_back_deferred() {
@@ -229,15 +222,6 @@ void evbuffer::call_back_deferred() {
 
 namespace {
 
-evbuffer_cb_entry* add_entry(evbuffer& buffer, evbuffer_cb_func callback, evbuffer_cb obsolete,
-                             void* argument) {
-    return or_else<evbuffer_cb_entry*>(nullptr, [&] {
-        auto* entry = new evbuffer_cb_entry{callback, obsolete, argument};
-        buffer.add_cb(*entry);
-        return entry;
-    });
-}
-
 int set_enabled(evbuffer& buffer, evbuffer_cb_entry& entry, ev_uint32_t flags, bool enabled) {
     const std::scoped_lock locked{buffer.lock};
     entry.enabled = (flags & EVBUFFER_CB_ENABLED) != 0 ? enabled : entry.enabled;
@@ -253,7 +237,7 @@ int set_frozen(evbuffer& buffer, int at_front, bool frozen) {
 } // namespace
 
 evbuffer* evbuffer_new() {
-    return or_else<evbuffer*>(nullptr, [] { return new evbuffer; });
+    return new_or_null<evbuffer>();
 }
 
 void evbuffer_free(evbuffer* buf) {
@@ -299,13 +283,13 @@ int evbuffer_unfreeze(evbuffer* buf, int at_front) {
 }
 
 evbuffer_cb_entry* evbuffer_add_cb(evbuffer* buffer, evbuffer_cb_func cb, void* cbarg) {
-    return add_entry(*buffer, cb, nullptr, cbarg);
+    return buffer->add_cb(cb, nullptr, cbarg);
 }
 
 int evbuffer_setcb(evbuffer* buffer, evbuffer_cb cb, void* cbarg) {
     const std::scoped_lock locked{buffer->lock};
     buffer->remove_cb([](const evbuffer_cb_entry&) { return true; }, true);
-    return cb == nullptr || add_entry(*buffer, nullptr, cb, cbarg) != nullptr ? 0 : -1;
+    return cb == nullptr || buffer->add_cb(nullptr, cb, cbarg) != nullptr ? 0 : -1;
 }
 
 int evbuffer_remove_cb_entry(evbuffer* buffer, evbuffer_cb_entry* ent) {
@@ -328,13 +312,10 @@ int evbuffer_cb_clear_flags(evbuffer* buffer, evbuffer_cb_entry* cb, ev_uint32_t
 }
 
 int evbuffer_defer_callbacks(evbuffer* buffer, event_base* base) {
-    base = base != nullptr ? base : evloom::libevent::current_base();
+    base = base != nullptr ? base : current_base();
     if (base == nullptr) {
-        evloom::libevent::log(EVENT_LOG_WARN, "evbuffer_defer_callbacks: there is no base");
+        log(EVENT_LOG_WARN, "evbuffer_defer_callbacks: there is no base");
         return -1;
     }
-    return or_else(-1, [&] {
-        buffer->defer_callbacks(base);
-        return 0;
-    });
+    return zero_or_failure([&] { buffer->defer_callbacks(base); });
 }

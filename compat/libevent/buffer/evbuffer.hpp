@@ -129,18 +129,19 @@ struct EVLOOM_API evbuffer final : evloom::libevent::Hooked, private evloom::net
 
     /// Needs the lock.
     void set_interest(Owner::Interest interest) noexcept;
-    bool has_callbacks() const noexcept { return callbacks_ != nullptr; }
+    bool has_callbacks() const noexcept { return !LIST_EMPTY(&callbacks_); }
 
     // What the calls of the same names do. They take the lock.
 
     void free() noexcept;
-    /// Takes the entry over, and puts it first.
-    void add_cb(evbuffer_cb_entry& entry) noexcept;
+    /// Puts an entry first, for whichever of the two functions is not null. Null on failure.
+    evbuffer_cb_entry* add_cb(evbuffer_cb_func callback, evbuffer_cb obsolete, void* argument);
     /// False if a callback that is still running has removed the entry already.
     bool remove_cb_entry(evbuffer_cb_entry& entry) noexcept;
     /// The first entry that `matches`, or all of them. False if there is none.
     template <typename Predicate>
     bool remove_cb(Predicate matches, bool all = false) noexcept;
+    /// Throws std::bad_alloc.
     void defer_callbacks(event_base* base);
 
 private:
@@ -155,7 +156,7 @@ private:
     void call_back(std::size_t added, std::size_t removed);
     void call_back_later(std::size_t added, std::size_t removed) noexcept;
     void call_back_deferred();
-    bool tells_program() const noexcept { return callbacks_ != nullptr || deferral_ != nullptr; }
+    bool tells_program() const noexcept { return has_callbacks() || deferral_ != nullptr; }
     void observe_if_needed() noexcept;
 
     Owner::Interest interest_ = Owner::Interest::none;
@@ -169,6 +170,6 @@ private:
     std::size_t added_ = 0;
     std::size_t removed_ = 0;
     Owner* owner_ = nullptr;
-    evbuffer_cb_entry* callbacks_ = nullptr;
+    LIST_HEAD(, evbuffer_cb_entry) callbacks_{};
     Deferral* deferral_ = nullptr;
 };

@@ -15,9 +15,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-using evloom::libevent::or_else;
+using namespace evloom::libevent;
 
-struct evbuffer_file_segment : evloom::libevent::Hooked {
+struct evbuffer_file_segment : Hooked {
     evbuffer_file_segment(evloom::net::Buffer::FileRange whole, unsigned given) noexcept
         : range{whole}, flags{given} {}
 
@@ -72,7 +72,7 @@ struct evbuffer_file_segment : evloom::libevent::Hooked {
                               [this] { evbuffer_file_segment_free(this); });
         } else if (length > 0) {
             evloom::net::detail::Chain::append_reference(bytes, in_memory.substr(offset, length),
-                                                         evloom::libevent::lent_by(this));
+                                                         lent_by(this));
             ++references;
         }
     }
@@ -158,9 +158,8 @@ void evbuffer_file_segment_free(evbuffer_file_segment* seg) {
         ::close(seg->range.fd);
     }
     if (seg->cleanup != nullptr) {
-        evloom::libevent::contained("the cleanup of a file segment", [&] {
-            seg->cleanup(seg, static_cast<int>(seg->flags), seg->cleanup_argument);
-        });
+        contained("the cleanup of a file segment",
+                  [&] { seg->cleanup(seg, static_cast<int>(seg->flags), seg->cleanup_argument); });
     }
 }
 

@@ -23,13 +23,6 @@ std::size_t offset_of(const evbuffer_ptr* pointer, std::size_t if_null = 0) {
     return pointer == nullptr ? if_null : static_cast<std::size_t>(pointer->pos);
 }
 
-/// The segment that holds `offset`, which is in the buffer, from there to its end.
-std::string_view extent_at(const Buffer& bytes, std::size_t offset) {
-    std::string_view extent;
-    bytes.peek({&extent, 1}, offset);
-    return extent;
-}
-
 /// evbuffer_peek() of the extents that start before `end`.
 int peek_extents(const Buffer& bytes, std::size_t offset, std::size_t end, bool counts_all,
                  std::span<evbuffer_iovec> extents) {
@@ -50,7 +43,9 @@ int peek_extents(const Buffer& bytes, std::size_t offset, std::size_t end, bool 
         }
     }
     while (offset < end && count < most) {
-        take(extent_at(bytes, offset));
+        std::string_view extent;
+        bytes.peek({&extent, 1}, offset);
+        take(extent);
     }
     return static_cast<int>(count);
 }

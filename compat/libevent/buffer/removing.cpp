@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <climits>
 
-using evloom::libevent::or_else;
+using namespace evloom::libevent;
 
 namespace {
 
@@ -30,8 +30,7 @@ int evbuffer_drain(evbuffer* buf, size_t len) {
 
 int evbuffer_remove(evbuffer* buf, void* data, size_t datlen) {
     const evbuffer::Batch batch{*buf};
-    const ev_ssize_t count =
-        evloom::libevent::copy_out(*buf, 0, data, std::min(datlen, most_at_once));
+    const ev_ssize_t count = copy_out(*buf, 0, data, std::min(datlen, most_at_once));
     if (count > 0) {
         buf->bytes.drain(static_cast<std::size_t>(count));
     }
@@ -61,14 +60,13 @@ char* evbuffer_readln(evbuffer* buffer, size_t* n_read_out, evbuffer_eol_style e
     if (n_read_out != nullptr) {
         *n_read_out = 0;
     }
-    const auto line = buffer->frozen_front ? evloom::libevent::no_line
-                                           : evloom::libevent::find_line(*buffer, 0, eol_style);
+    const auto line = buffer->frozen_front ? no_line : find_line(*buffer, 0, eol_style);
     if (line.terminator_length == 0) {
         return nullptr;
     }
-    auto* text = static_cast<char*>(evloom::libevent::allocate(line.length + 1));
-    if (text == nullptr || evloom::libevent::copy_out(*buffer, 0, text, line.length) < 0) {
-        evloom::libevent::release(text);
+    auto* text = static_cast<char*>(allocate(line.length + 1));
+    if (text == nullptr || copy_out(*buffer, 0, text, line.length) < 0) {
+        release(text);
         return nullptr;
     }
     text[line.length] = '\0';
@@ -109,12 +107,11 @@ int evbuffer_write_atmost(evbuffer* buffer, evutil_socket_t fd, ev_ssize_t howmu
             written += outcome.bytes;
         } while (outcome.status == Outcome::done && outcome.bytes > 0 && written < limit);
         if (outcome.status == Outcome::failed) {
-            errno = evloom::libevent::errno_of(outcome.error);
+            errno = errno_of(outcome.error);
         }
         return true;
     });
     // With sendfile, libevent does not take a full socket for a failure.
-    const bool file_waits =
-        outcome.status == Outcome::blocked && evloom::libevent::front_in_memory(*buffer).empty();
+    const bool file_waits = outcome.status == Outcome::blocked && front_in_memory(*buffer).empty();
     return written > 0 || file_waits ? static_cast<int>(written) : -1;
 }
