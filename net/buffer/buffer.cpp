@@ -16,6 +16,7 @@
 namespace evloom::net {
 namespace {
 
+using detail::Chain;
 using detail::Segment;
 
 /// Up to this size, copying bytes is cheaper than another link in the chain.
@@ -86,7 +87,7 @@ void Buffer::append(std::string_view bytes) {
 }
 
 void Buffer::prepend(std::string_view bytes) {
-    detail::Chain::prepend(*this, bytes);
+    Chain::prepend(*this, bytes);
 }
 
 [[gnu::noinline]] void Buffer::prepend_with_new_block(std::string_view bytes) {
@@ -98,7 +99,7 @@ void Buffer::prepend(std::string_view bytes) {
     const std::size_t after = head_ == nullptr ? block_size(0) : 0;
     Segment::Owned fresh = rest.empty() ? nullptr : Segment::make(block_size(rest.size()) + after);
     if (here > 0) {
-        detail::Chain::copy_to_front(*this, bytes.substr(rest.size()));
+        Chain::copy_to_front(*this, bytes.substr(rest.size()));
     }
     if (fresh) {
         // The bytes go to the end of the block, which leaves room for further prepends.
@@ -112,18 +113,18 @@ void Buffer::prepend(std::string_view bytes) {
 
 std::span<char> Buffer::reserve(std::size_t count) {
     count = std::max<std::size_t>(count, 1);
-    if (const std::span<char> room = detail::Chain::room(*this); room.size() >= count) {
+    if (const std::span<char> room = Chain::room(*this); room.size() >= count) {
         return room;
     }
-    return reserve_block(count);
+    return Chain::reserve_block(*this, count);
 }
 
-std::span<char> Buffer::reserve_block(std::size_t count) {
-    if (reserved_ == nullptr || reserved_->capacity < count) {
-        drop_reservation();
-        reserved_ = Segment::make(block_size(count)).release();
+std::span<char> Chain::reserve_block(Buffer& buffer, std::size_t count) {
+    if (buffer.reserved_ == nullptr || buffer.reserved_->capacity < count) {
+        buffer.drop_reservation();
+        buffer.reserved_ = Segment::make(buffer.block_size(count)).release();
     }
-    return {reserved_->data, reserved_->capacity};
+    return {buffer.reserved_->data, buffer.reserved_->capacity};
 }
 
 void Buffer::commit(std::size_t count) {
@@ -135,13 +136,13 @@ void Buffer::commit(std::size_t count) {
 }
 
 void Buffer::commit_in_place(std::size_t count) {
-    if (count > detail::Chain::room(*this).size()) {
+    if (count > Chain::room(*this).size()) {
         throw std::length_error{"evloom: more bytes are committed than were reserved"};
     }
     if (count == 0) {
         drop_reservation();
     } else {
-        detail::Chain::commit_in_place(*this, count);
+        Chain::commit_in_place(*this, count);
     }
 }
 
@@ -244,10 +245,10 @@ void Buffer::append_borrowed(std::string_view bytes, Handler<> release) {
     append_external(make_external(bytes.size(), release).release(), bytes);
 }
 
-void Buffer::append_reference(std::string_view bytes, const detail::Reference& reference) {
+void Chain::append_reference(Buffer& buffer, std::string_view bytes, const Reference& reference) {
     Segment* segment = Segment::make(0).release();
     segment->reference = reference;
-    append_external(segment, bytes);
+    buffer.append_external(segment, bytes);
 }
 
 void Buffer::append_external(Segment* segment, std::string_view bytes) noexcept {
@@ -463,12 +464,6 @@ void Buffer::take_all(Buffer& from) noexcept {
 
 void Buffer::drop_reservation() noexcept {
     const Segment::Owned dropped{std::exchange(reserved_, nullptr)};
-}
-
-void Buffer::notify_observer(std::size_t added, std::size_t removed) noexcept {
-    if (observer_ != nullptr && (added > 0 || removed > 0)) {
-        observer_->buffer_changed(*this, added, removed);
-    }
 }
 
 } // namespace evloom::net

@@ -107,9 +107,7 @@ struct Chain {
     }
 
     /// Reserves a block, whatever room the tail has.
-    static std::span<char> reserve_block(Buffer& buffer, std::size_t count) {
-        return buffer.reserve_block(count);
-    }
+    EVLOOM_API static std::span<char> reserve_block(Buffer& buffer, std::size_t count);
 
     /// Buffer::prepend(), which as a call into another library would be slower than libevent's.
     static void prepend(Buffer& buffer, std::string_view bytes) {
@@ -119,9 +117,7 @@ struct Chain {
             return;
         }
         copy_to_front(buffer, bytes);
-        if (buffer.observer_ != nullptr) {
-            buffer.notify_observer(bytes.size(), 0);
-        }
+        buffer.notify_observer(bytes.size(), 0);
     }
 
     /// Buffer::commit_in_place() likewise, for a count from 1 to the size of the room.
@@ -132,25 +128,19 @@ struct Chain {
         }
         buffer.reserved_->size = count;
         buffer.push_back(std::exchange(buffer.reserved_, nullptr));
-        if (buffer.observer_ != nullptr) {
-            buffer.notify_observer(count, 0);
-        }
+        buffer.notify_observer(count, 0);
     }
 
     /// The same for the room of the tail. A reserved block stays reserved.
     static void commit_to_tail(Buffer& buffer, std::size_t count) noexcept {
         buffer.tail_->size += count;
         buffer.size_ += count;
-        if (buffer.observer_ != nullptr) {
-            buffer.notify_observer(count, 0);
-        }
+        buffer.notify_observer(count, 0);
     }
 
     /// Buffer::append_borrowed(), except that nothing is called if it throws.
-    static void append_reference(Buffer& buffer, std::string_view bytes,
-                                 const Reference& reference) {
-        buffer.append_reference(bytes, reference);
-    }
+    EVLOOM_API static void append_reference(Buffer& buffer, std::string_view bytes,
+                                            const Reference& reference);
 
     /// Prepends bytes that fit into the room before the first segment's data.
     static void copy_to_front(Buffer& buffer, std::string_view bytes) noexcept {

@@ -15,7 +15,6 @@ namespace evloom::net {
 
 namespace detail {
 struct Chain;
-struct Reference;
 struct Segment;
 } // namespace detail
 
@@ -176,7 +175,6 @@ private:
     void push_back(Segment* segment) noexcept;
     void push_front(Segment* segment) noexcept;
     Segment* pop_front() noexcept;
-    void append_reference(std::string_view bytes, const detail::Reference& reference);
     void append_external(Segment* segment, std::string_view bytes) noexcept;
     void append_to_reservation(std::string_view bytes);
     void prepend_with_new_block(std::string_view bytes);
@@ -187,13 +185,16 @@ private:
     void take_all(Buffer& from) noexcept;
     void take_part(Buffer& from, std::size_t count);
     bool copy_if_sparse(std::size_t count) noexcept;
-    std::span<char> reserve_block(std::size_t count);
     void drop_reservation() noexcept;
     void front_changed() noexcept {
         cursor_ = {};
         scanned_ = 0;
     }
-    void notify_observer(std::size_t added, std::size_t removed) noexcept;
+    void notify_observer(std::size_t added, std::size_t removed) noexcept {
+        if (observer_ != nullptr && (added > 0 || removed > 0)) {
+            observer_->buffer_changed(*this, added, removed);
+        }
+    }
 
     Segment* head_ = nullptr;
     std::size_t size_ = 0;
