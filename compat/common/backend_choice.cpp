@@ -32,10 +32,9 @@ void choose_backend(std::string_view what, const Wishes& wishes, const loader::S
     }
 }
 
-bool start_on_backend(std::string_view what, const Wishes& wishes, const loader::Start& start) {
+void start_on_backend(std::string_view what, const Wishes& wishes, const loader::Start& start) {
     try {
         choose_backend(what, wishes, start);
-        return true;
     } catch (const std::system_error& error) {
         say({"cannot start ", what, ": ", error.what()});
         errno = error.code().value();
@@ -43,7 +42,6 @@ bool start_on_backend(std::string_view what, const Wishes& wishes, const loader:
         say({"cannot start ", what, ": out of memory"});
         errno = ENOMEM;
     }
-    return false;
 }
 
 } // namespace evloom::compat

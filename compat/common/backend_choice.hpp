@@ -10,7 +10,7 @@ namespace evloom::compat {
 /// `what` names the thing that is being started, as in "a libev loop", in the line for verbose().
 void choose_backend(std::string_view what, const Wishes& wishes, const loader::Start& start);
 
-/// The same, but if no backend works it says why on standard error, sets errno and returns false.
-bool start_on_backend(std::string_view what, const Wishes& wishes, const loader::Start& start);
+/// The same, but if no backend works it says why on standard error and sets errno.
+void start_on_backend(std::string_view what, const Wishes& wishes, const loader::Start& start);
 
 } // namespace evloom::compat
