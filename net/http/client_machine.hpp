@@ -31,63 +31,43 @@ struct RequestHead : OutgoingHead {
 /// dropped and `close` follows. For "Expect: 100-continue", add that field, and hold the body back
 /// until `interim` with status 100, or until a timeout.
 ///
-/// A call that refuses a head or trailers has written nothing and changed nothing. Calls that are
-/// out of turn do nothing. After std::bad_alloc, give up the connection.
-class EVLOOM_API ClientMachine {
+/// end_input() completes a reply that lasts until the close. Any other gives Error::truncated, or
+/// Error::no_reply if none of it had come.
+class EVLOOM_API ClientMachine : public Reader, public Writer {
 public:
     /// The buffers must outlive the machine.
     ClientMachine(Buffer& input, Buffer& output, const Limits& limits) noexcept
-        : reader_{input, limits}, writer_{output} {}
+        : Reader{input, limits, HeadParser::Kind::reply}, Writer{output} {}
 
     /// Bytes of the reply's body are moved to the end of `body`.
     Step next(Buffer& body);
-    /// The peer has ended its data in good order. That completes a reply that lasts until the
-    /// close. Any other gives Error::truncated, or Error::no_reply if none of it had come.
-    void end_input() noexcept { reader_.end_input(); }
-    void set_tolerance(Tolerance tolerance) noexcept { reader_.set_tolerance(tolerance); }
-
-    /// See Reader for these five.
-    Head& head() noexcept { return reader_.head(); }
-    Headers& trailers() noexcept { return reader_.trailers(); }
-    Limits& limits() noexcept { return reader_.limits(); }
-    const Reader& reader() const noexcept { return reader_; }
-    Error error() const noexcept { return error_; }
+    const Reader& reader() const noexcept { return *this; }
 
     /// Whether a request may begin: at first, and from `end` on if the connection can be used
     /// again.
-    bool ready() const noexcept;
-    /// A request has begun, and takes more of its body.
-    bool sending() const noexcept { return sending_; }
+    bool ready() const noexcept {
+        return phase_ == Phase::idle && input().empty() && !input_ended();
+    }
     /// Whether any of a reply to the present request has been read, interim ones included.
-    bool answered() const noexcept { return interims_ > 0 || reader_.begun(); }
+    bool answered() const noexcept { return interims_ > 0 || has_read_any(); }
 
     /// A request of unknown length is chunked; Error::length_required in HTTP/1.0.
     Error begin_request(const RequestHead& head);
-    /// Writing nothing does nothing. Bytes beyond the announced length are dropped with
-    /// Error::length_mismatch.
-    Error write(std::string_view bytes);
-    Error write(Buffer& bytes);
     /// Trailers are dropped unless the request is chunked. After Error::length_mismatch, `close`
     /// follows.
     Error end_request(std::span<const Field> trailers = {});
 
 private:
-    enum class Phase : std::uint8_t { idle, head, body, closed, upgraded };
+    enum class Phase : std::uint8_t { idle, reading, upgrading, closed, upgraded };
 
-    Step next_head(Buffer& body);
-    Step next_body(Buffer& body);
+    Step take_head();
     Step fail(Error error) noexcept;
 
-    Reader reader_;
-    Writer writer_;
-    Error error_ = Error::none;
     unsigned interims_ = 0;
     Phase phase_ = Phase::idle;
-    bool sending_ = false;
     bool is_head_ = false;
     bool is_connect_ = false;
     bool keep_alive_ = true;
-    bool upgrading_ = false;
 };
 
 } // namespace evloom::net::http::wire

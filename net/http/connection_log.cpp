@@ -32,10 +32,32 @@ std::size_t bytes_on_the_way([[maybe_unused]] int fd) noexcept {
     return 0;
 }
 
+std::size_t memory_of(const RequestRecord& record) noexcept {
+    return sizeof(LogEntry) + record.method.size() + record.target.size() + record.host.size() +
+           record.headers.memory();
+}
+
+/// Makes out what it can in the first line of a head that is faulty or incomplete.
+void describe_line(std::string_view line, RequestRecord& record) noexcept {
+    const std::string_view method = wire::take_until(line, ' ');
+    if (const std::size_t space = line.rfind(' '); space != std::string_view::npos) {
+        const std::optional<int> version = wire::parse_version(line.substr(space + 1));
+        record.version = version.value_or(0);
+        line = version ? line.substr(0, space) : line;
+    }
+    try {
+        record.method = method;
+        record.target = line;
+    } catch (const std::bad_alloc&) {
+        // The record goes without them.
+    }
+}
+
 } // namespace
 
-ConnectionLog::ConnectionLog(Session& session, const Stream& stream, const wire::Reader& reader)
-    : session_{session}, stream_{stream}, reader_{reader}, guard_{GuardLayer::of(stream)},
+ConnectionLog::ConnectionLog(Session& session, const Stream& stream,
+                             const wire::ServerMachine& machine)
+    : session_{session}, stream_{stream}, machine_{machine}, guard_{GuardLayer::of(stream)},
       transport_{&guard_->lower()}, timer_{session.server().loop(), [this] { on_timer(); }} {
     guard_->set_observer(this);
 }
@@ -44,10 +66,6 @@ ConnectionLog::~ConnectionLog() {
     if (guard_ != nullptr) {
         guard_->set_observer(nullptr);
     }
-}
-
-LogEntry* ConnectionLog::current() noexcept {
-    return entries_.empty() || entries_.back().complete ? nullptr : &entries_.back();
 }
 
 // A handler may have taken long since the loop last read the clock.
@@ -64,97 +82,59 @@ void ConnectionLog::stop_clock(LogEntry& entry) const noexcept {
 }
 
 void ConnectionLog::begin(const Address& peer) {
-    if (current() != nullptr) {
-        return;
-    }
-    LogEntry& entry = entries_.emplace_back();
-    entry.began = now();
-    entry.record.began = timer_.loop().wall_now();
-    entry.record.peer = peer;
-    if (unwritten_ == entries_.end()) {
-        --unwritten_;
+    if (current_.empty()) {
+        LogEntry& entry = current_.emplace_back();
+        entry.began = now();
+        entry.record.began = timer_.loop().wall_now();
+        entry.record.peer = peer;
     }
 }
 
-void ConnectionLog::describe(const ExchangeState& request) {
-    LogEntry& entry = entries_.back();
-    entry.head_size = reader_.head_size();
-    RequestRecord& record = entry.record;
+void ConnectionLog::describe(const ExchangeState& request, const Route* route) {
+    current_.front().head_size = machine_.head_size();
+    RequestRecord& record = current_.front().record;
     record.method = request.method;
     record.target = request.target_text;
     record.version = request.version;
     record.host = request.host();
     record.headers = request.headers;
-}
-
-void ConnectionLog::describe_from_first_line(LogEntry& entry) const noexcept {
-    entry.head_size = reader_.head_size();
-    RequestRecord& record = entry.record;
-    std::string_view line = reader_.first_line().substr(0, recorded_line_limit);
-    const std::string_view method = wire::take_until(line, ' ');
-    const std::size_t at = line.size() - std::min<std::size_t>(line.size(), 9);
-    if (const std::string_view end = line.substr(at);
-        end.size() == 9 && end.starts_with(" HTTP/") && end[7] == '.' && wire::is_digit(end[6]) &&
-        wire::is_digit(end[8])) {
-        record.version = 10 * (end[6] - '0') + (end[8] - '0');
-        line.remove_suffix(end.size());
-    }
-    try {
-        record.method = method;
-        record.target = line;
-    } catch (const std::bad_alloc&) {
-        // The record goes without them.
-    }
-}
-
-void ConnectionLog::set_route(std::string_view pattern) {
-    if (LogEntry* const entry = current()) {
-        entry->record.route = pattern;
-    }
+    record.route = route != nullptr ? route->pattern : std::string_view{};
 }
 
 void ConnectionLog::count_received(LogEntry& entry) const noexcept {
     if (entry.head_size == 0) {
-        describe_from_first_line(entry);
+        entry.head_size = machine_.head_size();
+        describe_line(machine_.first_line().substr(0, recorded_line_limit), entry.record);
     }
-    entry.record.bytes_received = entry.head_size + reader_.received();
+    entry.record.bytes_received = entry.head_size + machine_.received();
 }
 
 void ConnectionLog::fail(std::error_code cause) noexcept {
-    if (LogEntry* const entry = current(); entry != nullptr && !entry->record.error) {
-        entry->record.error = cause;
-        stop_clock(*entry);
+    if (!current_.empty() && !current_.front().record.error) {
+        current_.front().record.error = cause;
+        stop_clock(current_.front());
     }
 }
 
-void ConnectionLog::before_reply() noexcept {
-    if (LogEntry* const entry = current()) {
-        entry->reply_start = queued();
-    }
-}
-
-void ConnectionLog::reply_begun(int status, std::size_t body_size) noexcept {
-    if (LogEntry* const entry = current()) {
-        entry->record.status = status;
-        entry->body_start = queued() - std::min<std::uint64_t>(body_size, stream_.output().size());
+void ConnectionLog::reply_begun(int status) noexcept {
+    LogEntry& entry = current_.front();
+    entry.record.status = status;
+    entry.reply_start = written_ + machine_.head_place().first;
+    entry.body_start = written_ + machine_.head_place().second;
+    if (!machine_.sending()) {
+        reply_ended();
     }
 }
 
 void ConnectionLog::reply_ended() noexcept {
-    LogEntry* const entry = current();
-    if (entry == nullptr) {
-        return;
-    }
-    count_received(*entry);
-    entry->complete = true;
+    LogEntry& entry = current_.front();
+    count_received(entry);
     // A stream that has failed drops what it is given.
-    entry->reply_end = stream_.writable() ? queued() : wire::unknown_length;
-    const RequestRecord& record = entry->record;
-    entry->memory = sizeof(LogEntry) + record.method.size() + record.target.size() +
-                    record.host.size() + record.headers.memory();
-    memory_ += entry->memory;
+    entry.reply_end = stream_.writable() ? queued() : wire::unknown_length;
+    memory_ += memory_of(entry.record);
+    unwritten_.splice(unwritten_.end(), current_);
     // A reply of announced length may have been sent whole before it is ended.
-    if (entry->reply_end <= written_) {
+    if (entry.reply_end <= written_) {
         try {
             wrote(0);
         } catch (const std::bad_alloc&) {
@@ -167,18 +147,14 @@ bool ConnectionLog::full() const noexcept {
     return memory_ > log_memory_limit;
 }
 
-bool ConnectionLog::awaits_acknowledgement() const noexcept {
-    return entries_.begin() != unwritten_;
-}
-
 void ConnectionLog::wrote(std::size_t bytes) {
     written_ += bytes;
-    while (unwritten_ != entries_.end() && unwritten_->complete &&
-           unwritten_->reply_end <= written_) {
-        stop_clock(*unwritten_++);
+    while (!unwritten_.empty() && unwritten_.front().reply_end <= written_) {
+        stop_clock(unwritten_.front());
+        unacknowledged_.splice(unacknowledged_.end(), unwritten_, unwritten_.begin());
     }
     check_delivery();
-    if (awaits_acknowledgement()) {
+    if (!unacknowledged_.empty()) {
         progressed_ = timer_.loop().now();
         timer_.postpone(shortest_check);
     } else {
@@ -188,7 +164,7 @@ void ConnectionLog::wrote(std::size_t bytes) {
 
 // Encryption only adds bytes, so with TLS this errs towards a reply being on its way.
 void ConnectionLog::check_delivery() noexcept {
-    if (!awaits_acknowledgement() || transport_ == nullptr) {
+    if (unacknowledged_.empty() || transport_ == nullptr) {
         return;
     }
     const std::size_t in_flight = transport_->in_flight().value_or(0);
@@ -202,29 +178,24 @@ void ConnectionLog::check_delivery() noexcept {
 
 void ConnectionLog::pass_on_delivered(std::uint64_t position) noexcept {
     const bool was_full = full();
-    while (!entries_.empty() && entries_.front().complete &&
-           entries_.front().reply_end <= position) {
-        entries_.front().record.delivered = true;
-        pass_on_first();
+    while (!unacknowledged_.empty() && unacknowledged_.front().reply_end <= position) {
+        RequestRecord& record = unacknowledged_.front().record;
+        record.delivered = true;
+        memory_ -= memory_of(record);
+        pass_on_first(unacknowledged_);
     }
     if (was_full && !full()) {
         session_.schedule();
     }
 }
 
-void ConnectionLog::pass_on_first() noexcept {
-    LogEntry& entry = entries_.front();
+void ConnectionLog::pass_on_first(std::list<LogEntry>& entries) noexcept {
+    LogEntry& entry = entries.front();
     stop_clock(entry);
-    if (entry.record.status != 0) {
-        const std::uint64_t end = entry.complete ? std::min(entry.reply_end, written_) : written_;
-        entry.record.bytes_sent = end - std::min(end, entry.reply_start);
-        entry.record.body_bytes_sent = end - std::min(end, entry.body_start);
-    }
-    memory_ -= entry.memory;
-    if (unwritten_ == entries_.begin()) {
-        ++unwritten_;
-    }
-    session_.server().log.take_first(entries_);
+    const std::uint64_t end = std::min(entry.reply_end, written_);
+    entry.record.bytes_sent = end - std::min(end, entry.reply_start);
+    entry.record.body_bytes_sent = end - std::min(end, entry.body_start);
+    session_.server().log.take_first(entries);
 }
 
 void ConnectionLog::on_timer() {
@@ -236,14 +207,13 @@ void ConnectionLog::on_timer() {
     check_delivery();
     const Duration waited = timer_.loop().now() - progressed_;
     const Duration limit = session_.server().options.write_timeout.value();
-    if (!awaits_acknowledgement() ? guard_ == nullptr : broken) {
+    const bool waits = !unacknowledged_.empty();
+    if (waits ? broken : guard_ == nullptr) {
         session_.lose(Error::client_left);
-    } else if (awaits_acknowledgement()) {
-        if (only_waiter && limit > Duration::zero() && waited >= limit) {
-            session_.lose(net::Error::write_timeout);
-        } else {
-            timer_.postpone(std::clamp(waited, shortest_check, longest_check));
-        }
+    } else if (waits && only_waiter && limit > Duration::zero() && waited >= limit) {
+        session_.lose(net::Error::write_timeout);
+    } else if (waits) {
+        timer_.postpone(std::clamp(waited, shortest_check, longest_check));
     }
 }
 
@@ -255,7 +225,7 @@ void ConnectionLog::layer_destroyed(std::unique_ptr<Transport> lower) noexcept {
 
 bool ConnectionLog::linger() noexcept {
     check_delivery();
-    return awaits_acknowledgement() && (timer_.active() || timer_.pending());
+    return !unacknowledged_.empty() && (timer_.active() || timer_.pending());
 }
 
 // A client that closes with anything unread, such as TLS's close_notify, resets the connection, and
@@ -269,18 +239,21 @@ void ConnectionLog::note_reset() noexcept {
 
 void ConnectionLog::hand_over() noexcept {
     written_ = queued();
+    unacknowledged_.splice(unacknowledged_.end(), unwritten_);
     pass_on_delivered(written_);
 }
 
 void ConnectionLog::finish(std::error_code cause) noexcept {
     check_delivery();
-    if (LogEntry* const entry = current()) {
-        count_received(*entry);
+    if (!current_.empty()) {
+        count_received(current_.front());
     }
-    while (!entries_.empty()) {
-        std::error_code& error = entries_.front().record.error;
-        error = error ? error : cause;
-        pass_on_first();
+    for (std::list<LogEntry>* entries : {&unacknowledged_, &unwritten_, &current_}) {
+        while (!entries->empty()) {
+            std::error_code& error = entries->front().record.error;
+            error = error ? error : cause;
+            pass_on_first(*entries);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "net/http/guard_layer.hpp"
-#include "net/http/reader.hpp"
+#include "net/http/server_machine.hpp"
 
 #include <evloom/net/http_log.hpp>
 #include <evloom/timer.hpp>
@@ -12,23 +12,20 @@ namespace evloom::net::http::serving {
 
 class ExchangeState;
 class Session;
+struct Route;
 
 /// A request, or a connection that failed before one, on its way to the server's hooks.
 struct LogEntry {
     RequestRecord record;
     bool is_request = true;
-    /// The whole reply has been queued.
-    bool complete = false;
     /// The duration is known.
     bool timed = false;
     TimePoint began{};
     std::uint64_t head_size = 0;
-    /// Positions in the connection's output.
-    std::uint64_t reply_start = 0;
-    std::uint64_t body_start = 0;
-    std::uint64_t reply_end = 0;
-    /// What the entry has added to ConnectionLog::memory_.
-    std::size_t memory = 0;
+    /// Positions in the connection's output. Each lies beyond all others until it is known.
+    std::uint64_t reply_start = wire::unknown_length;
+    std::uint64_t body_start = wire::unknown_length;
+    std::uint64_t reply_end = wire::unknown_length;
 };
 
 /// The records of a Session's requests, each kept until its reply's fate is known. A session has a
@@ -40,7 +37,7 @@ struct LogEntry {
 class ConnectionLog final : GuardLayer::Observer {
 public:
     /// The stream is not closed.
-    ConnectionLog(Session& session, const Stream& stream, const wire::Reader& reader);
+    ConnectionLog(Session& session, const Stream& stream, const wire::ServerMachine& machine);
     ConnectionLog(const ConnectionLog&) = delete;
     ConnectionLog& operator=(const ConnectionLog&) = delete;
     ~ConnectionLog();
@@ -49,14 +46,12 @@ public:
 
     /// Begins its record, unless that has been done.
     void begin(const Address& peer);
-    void describe(const ExchangeState& request);
-    void set_route(std::string_view pattern);
+    /// `route` may be null.
+    void describe(const ExchangeState& request, const Route* route);
     /// Keeps the first cause.
     void fail(std::error_code cause) noexcept;
-    /// Call it before the head is queued.
-    void before_reply() noexcept;
-    /// The output now ends in the head and `body_size` more bytes.
-    void reply_begun(int status, std::size_t body_size) noexcept;
+    /// The machine has just written the head, or the whole reply.
+    void reply_begun(int status) noexcept;
     void reply_ended() noexcept;
 
     /// The records take so much memory that no further request should be read.
@@ -76,29 +71,28 @@ private:
     void wrote_end(std::size_t bytes) noexcept override { closing_bytes_ += bytes; }
     void layer_destroyed(std::unique_ptr<Transport> lower) noexcept override;
 
-    LogEntry* current() noexcept;
     std::uint64_t queued() const noexcept { return written_ + stream_.output().size(); }
     TimePoint now() const noexcept;
     void stop_clock(LogEntry& entry) const noexcept;
-    void describe_from_first_line(LogEntry& entry) const noexcept;
     void count_received(LogEntry& entry) const noexcept;
-    bool awaits_acknowledgement() const noexcept;
     void check_delivery() noexcept;
     void pass_on_delivered(std::uint64_t position) noexcept;
-    void pass_on_first() noexcept;
+    void pass_on_first(std::list<LogEntry>& entries) noexcept;
     void on_timer();
 
     Session& session_;
     const Stream& stream_;
-    const wire::Reader& reader_;
+    const wire::ServerMachine& machine_;
     /// Null once the stream has destroyed it.
     GuardLayer* guard_;
     /// The transport below the guard, which is `kept_` once the guard is gone.
     Transport* transport_;
     std::unique_ptr<Transport> kept_;
-    std::list<LogEntry> entries_;
-    /// The first entry whose reply has yet to be written whole.
-    std::list<LogEntry>::iterator unwritten_ = entries_.end();
+    /// An entry passes through these three. The first holds at most one, whose reply has not ended.
+    std::list<LogEntry> current_;
+    std::list<LogEntry> unwritten_;
+    std::list<LogEntry> unacknowledged_;
+    /// What the entries of the last two take.
     std::size_t memory_ = 0;
     /// Positions in the output, which count from what was unsent when the log was made.
     std::uint64_t written_ = 0;

@@ -110,18 +110,6 @@ Exchange::Exchange(const Exchange& other) noexcept : state_{other.state_} {
     }
 }
 
-// NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it goes through a copy
-Exchange& Exchange::operator=(const Exchange& other) noexcept {
-    *this = Exchange{other};
-    return *this;
-}
-
-Exchange& Exchange::operator=(Exchange&& other) noexcept {
-    Exchange taken{std::move(other)};
-    std::swap(state_, taken.state_);
-    return *this;
-}
-
 Exchange::~Exchange() {
     if (state_ != nullptr) {
         state_->drop_handle();

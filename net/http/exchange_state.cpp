@@ -11,15 +11,6 @@ void ExchangeState::Disown::operator()(ExchangeState* state) const noexcept {
     }
 }
 
-void ExchangeState::take_request(wire::Head& head) {
-    if (method != head.method) {
-        method = head.method;
-    }
-    target_text = head.target;
-    version = head.version;
-    std::swap(headers, head.headers);
-}
-
 void ExchangeState::drop_handle() noexcept {
     if (--handles_ > 0) {
         return;

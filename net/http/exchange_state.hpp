@@ -1,7 +1,6 @@
 #pragma once
 
 #include "net/http/awaited_bytes.hpp"
-#include "net/http/head.hpp"
 #include "net/http/router.hpp"
 
 namespace evloom::net::http::serving {
@@ -61,17 +60,13 @@ public:
         body.set_observer(this);
     }
 
-    /// Takes the fields out of `head`, which gets the last request's memory in return.
-    void take_request(wire::Head& head);
-
     std::string_view host() const noexcept {
         return target.authority().empty() ? headers.get("Host").value_or("") : target.authority();
     }
 
     /// How many bytes are allocated for the heads of the request and the reply.
     std::size_t memory() const noexcept {
-        return method.capacity() + target_text.capacity() + target.memory() + headers.memory() +
-               trailers.memory() + reply_headers.memory();
+        return target.memory() + headers.memory() + trailers.memory() + reply_headers.memory();
     }
 
     void add_handle() noexcept { ++handles_; }
@@ -99,8 +94,9 @@ public:
     /// Tells the middleware whose turn it is from those before it.
     unsigned turn = 0;
 
-    std::string method;
-    std::string target_text;
+    /// These two are views of the text that `headers` owns.
+    std::string_view method;
+    std::string_view target_text;
     int version = 11;
     Headers headers;
     Target target;

@@ -33,13 +33,13 @@ enum class Framing : std::uint8_t { none, length, chunked, until_close };
 
 enum class Expectation : std::uint8_t { none, proceed, unknown };
 
-/// The head of a message that was received. It owns its text.
+/// The head of a message that was received. Its views are of the text that `headers` owns.
 struct Head {
     /// A request's method: a token, in the case in which it was sent.
-    std::string method;
+    std::string_view method;
     /// A request's target as it was sent. It may hold spaces, but control characters only with
     /// Tolerance::keep.
-    std::string target;
+    std::string_view target;
     /// Only a reply has a status and a reason.
     int status = 0;
     std::string reason;
@@ -61,9 +61,8 @@ struct Head {
 
     /// Empties the head if it holds more than `kept_memory`.
     void release_if_large() noexcept {
-        if (headers.memory() + method.capacity() + target.capacity() + reason.capacity() >
-            kept_memory) {
-            // Assigning alone would leave the strings their memory.
+        if (headers.memory() > kept_memory) {
+            // Assigning alone would leave the reason its memory.
             const Head released = std::exchange(*this, {});
         }
     }

@@ -43,6 +43,8 @@ namespace {
 
 namespace beast = boost::beast;
 using Kind = HeadParser::Kind;
+/// The lines of fields, without their ends.
+using Lines = std::vector<std::string>;
 
 /// Trailers are parsed as the fields of a reply with this line.
 constexpr std::string_view trailers_line = "HTTP/1.1 200 \r\n";
@@ -53,10 +55,6 @@ std::string_view view_of(beast::string_view text) noexcept {
 
 std::string_view view_of(const std::vector<char>& text) noexcept {
     return {text.data(), text.size()};
-}
-
-void append(std::vector<char>& text, std::string_view more) {
-    text.insert(text.end(), more.begin(), more.end());
 }
 
 /// Parses a whole head in strict form. Beast checks the syntax and Content-Length; what the fields
@@ -124,10 +122,7 @@ private:
 
     void on_request_impl(beast::http::verb, beast::string_view method, beast::string_view target,
                          int version, beast::error_code&) override {
-        // Comparing is cheaper than assigning, and the method seldom changes.
-        if (head_.method != view_of(method)) {
-            head_.method = view_of(method);
-        }
+        head_.method = view_of(method);
         head_.target = view_of(target);
         head_.version = version;
         line_parsed_ = true;
@@ -230,115 +225,107 @@ std::string repaired_text(std::string_view text) {
     return repaired;
 }
 
-/// A first line as Beast wants it, and what had to be masked for that.
-class FirstLine {
-public:
-    FirstLine(Kind kind, std::string_view line, Tolerance tolerance)
-        : odd_text_{tolerance == Tolerance::keep} {
+/// A first line with single spaces, and whatever `tolerance` lets pass in it.
+struct FirstLine {
+    FirstLine(Kind kind, std::string_view line, Tolerance tolerance) {
+        const bool keep = tolerance == Tolerance::keep;
+        const bool repair = tolerance == Tolerance::repair;
         line = without_blanks(line);
-        const std::string_view first = take_until(line, ' ');
+        std::string first{take_until(line, ' ')};
         if (kind == Kind::request) {
             const std::size_t last = line.rfind(' ') + 1;
-            target_ = without_blanks(line.substr(0, last));
-            std::string masked{target_};
+            const std::string target{without_blanks(line.substr(0, last))};
+            masked = text = first + ' ' + target + ' ' + read_version(line.substr(last), keep);
             std::ranges::replace_if(
-                masked, [&](char letter) { return letter == ' ' || (odd_text_ && is_odd(letter)); },
-                '+');
-            strict_ = std::string{first} + ' ' + masked + ' ' + read_version(line.substr(last));
+                std::span{masked}.subspan(first.size() + 1, target.size()),
+                [&](char letter) { return letter == ' ' || (keep && is_odd(letter)); }, '+');
         } else {
-            const bool repair = tolerance == Tolerance::repair;
             line = without_blanks(line);
             const std::string status{
                 line.substr(0, repair ? line.find_first_not_of("0123456789") : line.find(' '))};
             line = without_blanks(line.substr(status.size()));
-            std::string version{first};
             if (repair && equal_ignoring_case(first.substr(0, 4), "HTTP")) {
-                version.replace(0, 4, "HTTP");
+                first.replace(0, 4, "HTTP");
             }
-            strict_ = read_version(version) + ' ' + status + ' ' +
-                      (repair ? repaired_text(line) : std::string{line});
+            masked = text = read_version(first, keep) + ' ' + status + ' ' +
+                            (repair ? repaired_text(line) : std::string{line});
         }
-        if (error_ == Error::none) {
+        if (error == Error::none) {
             Head head;
             std::vector<Field> fields;
-            error_ = parse_strictly(kind, strict_ + "\r\n\r\n", head, fields);
+            error = parse_strictly(kind, masked + "\r\n\r\n", head, fields);
         }
     }
 
-    Error error() const noexcept { return error_; }
-    std::string_view strict() const noexcept { return strict_; }
-
-    void unmask(Head& head) const {
-        head.target = target_;
-        head.version = version_;
-    }
-
-private:
-    std::string read_version(std::string_view text) {
-        if (text.size() != 8 || !text.starts_with("HTTP/") || !is_digit(text[5]) ||
-            text[6] != '.' || !is_digit(text[7])) {
-            error_ = Error::bad_start_line;
-        } else if (text[5] != '1' && (text[5] != '0' || !odd_text_)) {
-            error_ = Error::bad_version;
-        } else {
-            version_ = 10 * (text[5] - '0') + (text[7] - '0');
+    /// Returns the nearest version that Beast knows.
+    std::string read_version(std::string_view word, bool takes_zero) {
+        version = parse_version(word).value_or(-1);
+        if (version < 0) {
+            error = Error::bad_start_line;
+        } else if (version >= 20 || (version < 10 && !takes_zero)) {
+            error = Error::bad_version;
         }
-        return version_ <= 10 ? "HTTP/1.0" : "HTTP/1.1";
+        return version <= 10 ? "HTTP/1.0" : "HTTP/1.1";
     }
 
-    bool odd_text_;
-    std::string strict_;
-    std::string_view target_;
-    int version_ = 11;
-    Error error_ = Error::none;
+    std::string text;
+    /// The same, with what Beast would refuse in a target overwritten.
+    std::string masked;
+    int version = 11;
+    Error error = Error::none;
 };
 
-/// Appends the lines of fields with CRLF before each, and with folded ones joined.
-Error unfold(std::string_view text, std::vector<char>& strict) {
+/// Divides fields into lines, and joins the folded ones. Returns false for a fold that is refused.
+bool unfold(std::string_view text, Lines& lines) {
     std::string_view name;
     for (std::string_view line = take_line(text); !line.empty(); line = take_line(text)) {
         if (!is_blank(line.front())) {
             name = line.substr(0, line.find(':'));
-            append(strict, "\r\n");
+            lines.emplace_back(without_blanks(line));
         } else if (name.empty() || frames_body(name)) {
             // A proxy that does not unfold would disagree about the body.
-            return Error::bad_field;
+            return false;
         } else if (!without_blanks(line).empty()) {
-            append(strict, " ");
+            lines.back().append(" ").append(without_blanks(line));
         }
-        append(strict, without_blanks(line));
     }
-    append(strict, "\r\n\r\n");
-    return Error::none;
+    return true;
 }
 
-/// Overwrites what Beast would refuse in the fields of an unfolded head with a letter that gives
-/// them no meaning. No byte moves, so the fields that are found fit the true text too.
-void mask_fields(std::vector<char>& text) {
+/// Makes a head of these lines, without those that are empty.
+std::vector<char> joined(std::string text, const Lines& lines) {
+    for (const std::string& line : lines) {
+        text.append(line.empty() ? "" : "\r\n").append(line);
+    }
+    text += "\r\n\r\n";
+    return {text.begin(), text.end()};
+}
+
+bool is_framing_field(std::string_view line) noexcept {
+    return frames_body(without_blanks(take_until(line, ':')));
+}
+
+/// Overwrites what Beast would refuse in a field with a letter that gives it no meaning.
+void mask_field(std::string& line) {
     const auto writable = [&](std::string_view part) {
-        return std::span{text}.subspan(part.data() - text.data(), part.size());
+        return std::span{line}.subspan(part.data() - line.data(), part.size());
     };
-    std::string_view rest = view_of(text);
-    take_line(rest);
-    while (!rest.empty()) {
-        std::string_view value = take_line(rest);
-        const std::string_view name = take_until(value, ':');
-        if (frames_body(without_blanks(name)) || !fits_in_line(value)) {
-            continue;
-        }
-        if (!resembles_framing(name)) {
-            std::ranges::replace_if(
-                writable(name),
-                [](char letter) { return !token_characters.has(letter) && !is_control(letter); },
-                '^');
-        }
+    std::string_view value = line;
+    const std::string_view name = take_until(value, ':');
+    if (is_framing_field(line) || !fits_in_line(value)) {
+        return;
+    }
+    if (!resembles_framing(name)) {
         std::ranges::replace_if(
-            writable(value), [](char letter) { return is_odd(letter) && !is_blank(letter); }, '^');
-        while (lists_connection_options(name) && !value.empty()) {
-            const std::string_view element = without_blanks(take_until(value, ','));
-            if (!is_token(element)) {
-                std::ranges::fill(writable(element), '^');
-            }
+            writable(name),
+            [](char letter) { return !token_characters.has(letter) && !is_control(letter); }, '^');
+    }
+    std::ranges::replace_if(
+        writable(value), [](char letter) { return is_odd(letter) && !is_blank(letter); }, '^');
+    while (lists_connection_options(name) && !value.empty()) {
+        const std::string_view element = without_blanks(take_until(value, ','));
+        if (!is_token(element)) {
+            std::ranges::fill(writable(element), '^');
         }
     }
 }
@@ -377,42 +364,7 @@ std::string repair_field(std::string_view line) {
            (lists_connection_options(name) ? leading_tokens(value) : std::string{value});
 }
 
-/// Applies Tolerance::repair to an unfolded head.
-std::vector<char> repair_fields(std::string_view text) {
-    std::vector<char> repaired;
-    append(repaired, take_line(text));
-    while (!text.empty()) {
-        const std::string_view line = take_line(text);
-        if (const std::string field = repair_field(line); !field.empty()) {
-            append(repaired, "\r\n");
-            append(repaired, field);
-        }
-    }
-    append(repaired, "\r\n\r\n");
-    return repaired;
-}
-
-/// Returns an unfolded head without its Content-Length and Transfer-Encoding.
-std::vector<char> without_framing_fields(std::string_view text) {
-    std::vector<char> kept;
-    while (!text.empty()) {
-        const std::string_view line = take_line(text);
-        if (!frames_body(without_blanks(line.substr(0, line.find(':'))))) {
-            append(kept, line);
-            append(kept, "\r\n");
-        }
-    }
-    return kept;
-}
-
 } // namespace
-
-void HeadParser::start(Kind kind) noexcept {
-    const Tolerance tolerance = tolerance_;
-    *this = {};
-    tolerance_ = tolerance;
-    kind_ = kind;
-}
 
 bool HeadParser::read(Buffer& input, std::uint64_t limit, Head& head) {
     std::vector<char>& text = head.headers.text_;
@@ -423,7 +375,7 @@ bool HeadParser::read(Buffer& input, std::uint64_t limit, Head& head) {
     while (!complete_ && !input.empty() && taken_ < limit) {
         const std::string_view bytes = input.front().substr(0, limit - taken_);
         const std::size_t count = scan(bytes);
-        append(text, bytes.substr(0, count));
+        text.insert(text.end(), bytes.begin(), bytes.begin() + count);
         taken_ += count;
         input.drain(count);
     }
@@ -436,7 +388,7 @@ bool HeadParser::read(Buffer& input, std::uint64_t limit, Head& head) {
     if (line_ended && !std::exchange(first_line_checked_, true)) {
         std::string_view lines = view_of(text);
         if (tolerance_ != Tolerance::loose) {
-            error_ = FirstLine{kind_, take_line(lines), tolerance_}.error();
+            error_ = FirstLine{kind_, take_line(lines), tolerance_}.error;
         } else if (!parse_loose_status_line(take_line(lines), head)) {
             error_ = Error::bad_start_line;
         }
@@ -470,7 +422,7 @@ bool HeadParser::begin(Buffer& input, std::uint64_t limit, Head& head) {
     head.release_if_large();
     head.headers.clear();
     if (kind_ == Kind::trailers) {
-        append(head.headers.text_, trailers_line);
+        head.headers.text_.assign(trailers_line.begin(), trailers_line.end());
     }
     begun_ = true;
     return true;
@@ -517,36 +469,48 @@ Error HeadParser::parse(Head& head) const {
         return Error::none;
     }
 
-    const std::vector<char> original = std::exchange(text, {});
-    fields.clear();
-    std::string_view rest = view_of(original);
-    const FirstLine line{kind_, take_line(rest), tolerance_};
-    append(text, line.strict());
-    Error error = line.error() != Error::none ? line.error() : unfold(rest, text);
-    if (error == Error::none) {
-        std::vector<char> unfolded;
-        if (tolerance_ == Tolerance::repair) {
-            text = repair_fields(view_of(text));
-        } else if (tolerance_ == Tolerance::keep) {
-            unfolded = text;
-            mask_fields(text);
-        }
-        error = parse_strictly(kind_, view_of(text), head, fields);
-        if (error != Error::none && tolerance_ == Tolerance::repair &&
-            (kind_ == Kind::trailers || (kind_ == Kind::reply && is_bodiless(head.status)))) {
-            // These fields frame nothing here. A server that garbles them may send a body anyway.
-            text = without_framing_fields(view_of(text));
-            error = parse_strictly(kind_, view_of(text), head, fields);
-            head.keep_alive = false;
-        }
-        std::ranges::copy(unfolded, text.begin());
-        line.unmask(head);
-    }
-    if (line.error() != Error::none) {
+    std::vector<char> original = std::exchange(text, {});
+    const Error error = parse_leniently(view_of(original), head);
+    if (error != Error::none) {
         // For first_line().
-        text = original;
+        text = std::move(original);
+        fields.clear();
     }
     if (bare_lf_ && (crlf_ || head.framing == Framing::chunked)) {
+        head.keep_alive = false;
+    }
+    return error;
+}
+
+// Rewrites the head into the strict form, for Beast.
+Error HeadParser::parse_leniently(std::string_view original, Head& head) const {
+    const FirstLine first{kind_, take_line(original), tolerance_};
+    Lines lines;
+    if (first.error != Error::none || !unfold(original, lines)) {
+        return first.error != Error::none ? first.error : Error::bad_field;
+    }
+    const auto parse_lines = [&] {
+        Lines masked = lines;
+        if (tolerance_ == Tolerance::keep) {
+            std::ranges::for_each(masked, mask_field);
+        }
+        std::vector<char>& text = head.headers.text_ = joined(first.masked, masked);
+        const Error error = parse_strictly(kind_, view_of(text), head, head.headers.fields_);
+        // Masks move no byte, so the views that Beast has given fit the true text too.
+        std::ranges::copy(joined(first.text, lines), text.begin());
+        head.version = first.version;
+        return error;
+    };
+    if (tolerance_ != Tolerance::repair) {
+        return parse_lines();
+    }
+    std::ranges::transform(lines, lines.begin(), repair_field);
+    Error error = parse_lines();
+    if (error != Error::none &&
+        (kind_ == Kind::trailers || (kind_ == Kind::reply && is_bodiless(head.status)))) {
+        // These fields frame nothing here. A server that garbles them may send a body anyway.
+        std::erase_if(lines, is_framing_field);
+        error = parse_lines();
         head.keep_alive = false;
     }
     return error;

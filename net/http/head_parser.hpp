@@ -15,9 +15,7 @@ class HeadParser {
 public:
     enum class Kind : std::uint8_t { request, reply, trailers };
 
-    void start(Kind kind) noexcept;
-    void set_tolerance(Tolerance tolerance) noexcept { tolerance_ = tolerance; }
-    bool is_loose() const noexcept { return tolerance_ == Tolerance::loose; }
+    HeadParser(Kind kind, Tolerance tolerance) noexcept : kind_{kind}, tolerance_{tolerance} {}
 
     /// Returns whether the parser has finished, with error() or with all of `head` filled in.
     /// `head` must be left alone from the first byte until then. Each byte is looked at a fixed
@@ -37,14 +35,15 @@ private:
     bool begin(Buffer& input, std::uint64_t limit, Head& head);
     std::size_t scan(std::string_view bytes) noexcept;
     Error parse(Head& head) const;
+    Error parse_leniently(std::string_view original, Head& head) const;
 
     /// All bytes taken, leading empty lines included.
     std::uint64_t taken_ = 0;
     /// The length of the line that has not ended yet.
     std::size_t line_length_ = 0;
     Error error_ = Error::none;
-    Kind kind_ = Kind::request;
-    Tolerance tolerance_ = Tolerance::strict;
+    Kind kind_;
+    Tolerance tolerance_;
     bool begun_ = false;
     bool after_cr_ = false;
     bool bare_lf_ = false;

@@ -16,22 +16,26 @@ constexpr std::uint64_t extension_allowance = 256 * 1024;
 
 } // namespace
 
-void Reader::start(HeadParser::Kind kind) noexcept {
-    parser_.start(kind);
+void Reader::await_head() noexcept {
+    parser_ = {kind_, tolerance_};
     state_ = State::head;
     received_ = remaining_ = extensions_ = 0;
+}
+
+void Reader::release_large_heads() noexcept {
+    if (!has_read_any()) {
+        head_.release_if_large();
+    }
+    trailers_.release_if_large();
 }
 
 void Reader::skip_body() noexcept {
     head_.framing = framing_ = Framing::none;
     remaining_ = 0;
-    state_ = State::ending;
+    state_ = State::complete;
 }
 
-Step Reader::next(Buffer& body) {
-    if (error_ != Error::none) {
-        return Step::error;
-    }
+Step Reader::read(Buffer& body) {
     switch (state_) {
     case State::head:
         return read_head();
@@ -42,11 +46,9 @@ Step Reader::next(Buffer& body) {
         return read_chunk_lines(body);
     case State::trailers:
         return read_trailers();
-    case State::ending:
     case State::complete:
         break;
     }
-    state_ = State::complete;
     return Step::end;
 }
 
@@ -55,14 +57,14 @@ Step Reader::read_head() {
         return need_input();
     }
     if (parser_.error() != Error::none) {
-        return fail(parser_.error());
+        return refuse(parser_.error());
     }
     trailers_.headers.clear();
-    lax_ = parser_.saw_bare_lf() || parser_.is_loose();
+    lax_ = parser_.saw_bare_lf() || is_loose();
     framing_ = head_.framing;
     remaining_ = framing_ == Framing::length ? head_.length : 0;
     if (framing_ == Framing::none) {
-        state_ = State::ending;
+        state_ = State::complete;
     } else {
         state_ = framing_ == Framing::chunked ? State::chunk_size : State::data;
     }
@@ -73,7 +75,7 @@ Step Reader::read_data(Buffer& body) {
     const bool counted = framing_ != Framing::until_close;
     const std::uint64_t allowed = limits_.body - std::min(limits_.body, received_);
     if (counted ? remaining_ > allowed : allowed == 0 && !input_.empty()) {
-        return fail(Error::body_too_large);
+        return refuse(Error::body_too_large);
     }
     if (input_.empty()) {
         if (counted || !input_ended_) {
@@ -87,8 +89,8 @@ Step Reader::read_data(Buffer& body) {
     received_ += count;
     remaining_ -= counted ? count : 0;
     if (counted && remaining_ == 0) {
-        const State after_chunk = parser_.is_loose() ? State::chunk_size : State::chunk_end;
-        state_ = framing_ == Framing::chunked ? after_chunk : State::ending;
+        const State after_chunk = is_loose() ? State::chunk_size : State::chunk_end;
+        state_ = framing_ == Framing::chunked ? after_chunk : State::complete;
     }
     body.splice(input_, count);
     return Step::body;
@@ -99,18 +101,18 @@ Step Reader::read_chunk_lines(Buffer& body) {
         const std::size_t limit = state_ == State::chunk_end ? 2 : chunk_line_limit;
         const std::optional<Buffer::Line> line = input_.find_line(LineEnd::lf);
         if ((line ? line->length : input_.size()) >= limit) {
-            return fail(Error::bad_chunk);
+            return refuse(Error::bad_chunk);
         }
         if (!line) {
             return need_input();
         }
         const Error error = take_chunk_line(input_.pull_up(line->length));
         if (error != Error::none) {
-            return fail(error);
+            return refuse(error);
         }
         input_.drain(line->length + 1);
     }
-    return next(body);
+    return read(body);
 }
 
 // A bare LF here is the classic way to make two parsers disagree. It is taken only from a peer
@@ -129,11 +131,11 @@ Error Reader::take_chunk_line(std::string_view line) {
     if (extensions_ > received_ + extension_allowance) {
         return Error::chunk_extensions_too_large;
     }
-    return line.empty() && parser_.is_loose() ? Error::none : take_chunk_size(line);
+    return line.empty() && is_loose() ? Error::none : take_chunk_size(line);
 }
 
 Error Reader::take_chunk_size(std::string_view line) {
-    if (parser_.is_loose()) {
+    if (is_loose()) {
         line = without_blanks(line);
         remaining_ =
             parse_loose_size(line.substr(0, line.find_first_of("; ")), 16).value_or(unknown_length);
@@ -145,7 +147,7 @@ Error Reader::take_chunk_size(std::string_view line) {
         return Error::bad_chunk;
     }
     state_ = remaining_ > 0 ? State::data : State::trailers;
-    parser_.start(HeadParser::Kind::trailers);
+    parser_ = {HeadParser::Kind::trailers, tolerance_};
     return Error::none;
 }
 
@@ -154,20 +156,20 @@ Step Reader::read_trailers() {
         return need_input();
     }
     if (parser_.error() != Error::none) {
-        return fail(parser_.error());
+        return refuse(parser_.error());
     }
     if (parser_.saw_bare_lf() && !lax_) {
-        return fail(Error::bad_chunk);
+        return refuse(Error::bad_chunk);
     }
     state_ = State::complete;
     return Step::end;
 }
 
 Step Reader::need_input() noexcept {
-    return input_ended_ ? fail(Error::truncated) : Step::wait;
+    return input_ended_ ? refuse(Error::truncated) : Step::wait;
 }
 
-Step Reader::fail(Error error) noexcept {
+Step Reader::refuse(Error error) noexcept {
     error_ = error;
     return Step::error;
 }

@@ -30,15 +30,6 @@ Parameter parse_parameter(std::string_view segment, std::size_t position, bool l
     return {std::string{name}, position, rest};
 }
 
-std::string rank_of(std::string_view pattern, const std::vector<Parameter>& parameters) {
-    std::string rank(static_cast<std::size_t>(std::ranges::count(pattern, '/')), '0');
-    for (const Parameter& parameter : parameters) {
-        rank[parameter.position] = parameter.rest ? '2' : '1';
-    }
-    // A pattern that goes on is more specific than one that ends here.
-    return rank + '3';
-}
-
 const Route* route_for(const std::list<Route>& routes, std::string_view method) noexcept {
     const Route* second_best = nullptr;
     for (const Route& route : routes) {
@@ -67,28 +58,21 @@ std::string_view Parameter::value_in(const Target& target) const noexcept {
 
 void Router::add(std::string_view method, std::string_view pattern,
                  Handler<const Exchange&> handler, const RouteOptions& options) {
-    std::string name = upper_case(std::string{trimmed(method)});
-    if (!wire::is_token(name)) {
+    Route route{upper_case(std::string{trimmed(method)}), std::string{trimmed(pattern)},
+                std::move(handler), options};
+    if (!wire::is_token(route.method)) {
         refuse_route(method, "is not a method");
     }
-    std::vector<Parameter> parameters;
-    Node& node = node_for(trimmed(pattern), parameters);
-    if (std::ranges::any_of(node.routes, [&](const Route& old) { return old.method == name; })) {
-        refuse_route(pattern, "has a handler for " + name + " already");
+    std::list<Route>& routes = node_for(route).routes;
+    if (std::ranges::count(routes, route.method, &Route::method) > 0) {
+        refuse_route(pattern, "has a handler for " + route.method + " already");
     }
-    Route route{std::move(name),
-                nullptr,
-                std::move(handler),
-                options,
-                rank_of(pattern, parameters),
-                std::string{trimmed(pattern)}};
-    if (!parameters.empty()) {
-        route.parameters = std::make_shared<const std::vector<Parameter>>(std::move(parameters));
-    }
-    node.routes.push_back(std::move(route));
+    routes.push_back(std::move(route));
 }
 
-Router::Node& Router::node_for(std::string_view pattern, std::vector<Parameter>& parameters) {
+// Also gives the route its parameters and its rank.
+Router::Node& Router::node_for(Route& route) {
+    const std::string_view pattern = route.pattern;
     if (pattern == "*") {
         return pathless_;
     }
@@ -97,6 +81,9 @@ Router::Node& Router::node_for(std::string_view pattern, std::vector<Parameter>&
     }
     const auto count = static_cast<std::size_t>(std::ranges::count(pattern, '/'));
     std::string_view rest = pattern.substr(1);
+    std::vector<Parameter> parameters;
+    // A pattern that goes on is more specific than one that ends here.
+    route.rank = std::string(count, '0') + '3';
     Node* node = &root_;
     for (std::size_t position = 0; position < count; ++position) {
         const std::string_view segment = wire::take_until(rest, '/');
@@ -108,11 +95,11 @@ Router::Node& Router::node_for(std::string_view pattern, std::vector<Parameter>&
             child = &node->literals[std::string{segment}];
         } else {
             Parameter added = parse_parameter(segment, position, position + 1 == count);
-            if (std::ranges::any_of(parameters,
-                                    [&](const Parameter& old) { return old.name == added.name; })) {
+            if (std::ranges::count(parameters, added.name, &Parameter::name) > 0) {
                 refuse_route(pattern, "has a name twice");
             }
             child = added.rest ? &node->rest : &node->parameter;
+            route.rank[position] = added.rest ? '2' : '1';
             parameters.push_back(std::move(added));
         }
         if (!*child) {
@@ -120,17 +107,15 @@ Router::Node& Router::node_for(std::string_view pattern, std::vector<Parameter>&
         }
         node = child->get();
     }
+    if (!parameters.empty()) {
+        route.parameters = std::make_shared<const std::vector<Parameter>>(std::move(parameters));
+    }
     return *node;
 }
 
 // Shows the visitor the routes of each pattern that matches, best first, until it returns true.
 template <typename Visitor>
-bool Router::visit(Segments segments, Visitor visitor) const {
-    return visit(segments.empty() ? pathless_ : root_, segments, visitor);
-}
-
-template <typename Visitor>
-bool Router::visit(const Node& node, Segments segments, Visitor& visitor) {
+bool Router::visit(const Node& node, Segments segments, const Visitor& visitor) {
     if (segments.empty()) {
         return visitor(node.routes);
     }
@@ -147,13 +132,9 @@ bool Router::visit(const Node& node, Segments segments, Visitor& visitor) {
     return node.rest && visitor(node.rest->routes);
 }
 
-const Route* Router::find(std::string_view method, const Target& target) const {
-    return find(method, target.segments());
-}
-
 const Route* Router::find(std::string_view method, Segments segments) const {
     const Route* found = nullptr;
-    visit(segments, [&](const std::list<Route>& routes) {
+    visit(segments.empty() ? pathless_ : root_, segments, [&](const std::list<Route>& routes) {
         found = route_for(routes, method);
         return found != nullptr;
     });
@@ -180,9 +161,9 @@ bool Router::bypasses_route(std::string_view method, const Target& target,
     return other != nullptr && other != &route && other->rank <= route.rank;
 }
 
-std::string Router::allowed(const Target& target) const {
+std::string Router::allowed(Segments segments) const {
     std::set<std::string_view> methods;
-    visit(target.segments(), [&](const std::list<Route>& routes) {
+    visit(segments.empty() ? pathless_ : root_, segments, [&](const std::list<Route>& routes) {
         for (const Route& route : routes) {
             methods.insert({route.method, "OPTIONS", route.method == "GET" ? "HEAD" : "OPTIONS"});
         }

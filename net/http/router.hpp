@@ -21,36 +21,35 @@ struct Parameter {
 
 struct Route {
     std::string method;
-    /// Null if the pattern has no parameters. An exchange may need them for longer than the route
-    /// lasts.
-    std::shared_ptr<const std::vector<Parameter>> parameters;
+    std::string pattern;
     Handler<const Exchange&> handler;
     RouteOptions options;
+    /// Null if the pattern has none. An exchange may need them for longer than the route lasts.
+    std::shared_ptr<const std::vector<Parameter>> parameters{};
     /// The kinds of its segments. A more specific pattern sorts first.
-    std::string rank;
-    std::string pattern;
+    std::string rank{};
 };
 
 /// A tree of path segments. The time to find a route depends on the patterns' depth, not their
 /// number.
 class Router {
 public:
+    using Segments = std::span<const std::string_view>;
+
     /// See Routes::route().
     void add(std::string_view method, std::string_view pattern, Handler<const Exchange&> handler,
              const RouteOptions& options);
 
     /// Returns null if no route matches. A route stays at its address.
-    const Route* find(std::string_view method, const Target& target) const;
+    const Route* find(std::string_view method, Segments segments) const;
     /// Whether the target, for which find() gave a `route` with parameters, gets round one that is
     /// at least as specific by doubling or encoding slashes. A parameter would then name that
     /// route's path.
     bool bypasses_route(std::string_view method, const Target& target, const Route& route) const;
     /// The value of an Allow field; empty if no pattern matches.
-    std::string allowed(const Target& target) const;
+    std::string allowed(Segments segments) const;
 
 private:
-    using Segments = std::span<const std::string_view>;
-
     /// Only routes are inserted, so no client can make the buckets long.
     struct SegmentHash {
         using is_transparent = void; // NOLINT(readability-identifier-naming)
@@ -72,12 +71,9 @@ private:
         std::unique_ptr<Node> rest;
     };
 
-    Node& node_for(std::string_view pattern, std::vector<Parameter>& parameters);
-    const Route* find(std::string_view method, Segments segments) const;
+    Node& node_for(Route& route);
     template <typename Visitor>
-    bool visit(Segments segments, Visitor visitor) const;
-    template <typename Visitor>
-    static bool visit(const Node& node, Segments segments, Visitor& visitor);
+    static bool visit(const Node& node, Segments segments, const Visitor& visitor);
 
     Node root_;
     /// For the pattern "*".

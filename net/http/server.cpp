@@ -64,10 +64,11 @@ Task<> run_handler(std::shared_ptr<ServerState> server, ServerState::TaskMaker m
 
 } // namespace
 
-ServerState::ServerState(Loop& loop, ServerOptions given)
-    : options{std::move(given)}, log{loop, [this] { report_log(); }}, files{loop},
-      shutdown_timer_{loop, [this] { on_shutdown_timer(); }}, update_{loop, [this] { update(); }},
-      descriptor_timer_{loop, [this] { update(); }}, retry_watcher_{loop, [this] { update(); }},
+ServerState::ServerState(Loop& loop, ServerOptions given, std::shared_ptr<RouteTable> table)
+    : options{std::move(given)}, routes{std::move(table)}, log{loop, [this] { report_log(); }},
+      files{loop}, shutdown_timer_{loop, [this] { on_shutdown_timer(); }},
+      update_{loop, [this] { update(); }}, descriptor_timer_{loop, [this] { update(); }},
+      retry_watcher_{loop, [this] { update(); }},
       fork_watcher_{loop, [this] { shared_from_this()->check_for_fork(); }} {
     fork_watcher_.set_keeps_loop_alive(false);
     fork_watcher_.start();
@@ -117,9 +118,7 @@ void ServerState::report_log() {
 void ServerState::set_routes(std::shared_ptr<RouteTable> table) noexcept {
     // The former routes are destroyed last, since that may do anything.
     routes.swap(table);
-    for (const std::shared_ptr<Session>& session : sessions_) {
-        session->release_former_routes();
-    }
+    std::ranges::for_each(sessions_, &Session::release_former_routes);
 }
 
 void ServerState::start_task(const TaskMaker& maker, const Exchange& exchange) {
@@ -138,12 +137,14 @@ void ServerState::cancel_tasks() noexcept {
     }
 }
 
+void ServerState::cut_connections() noexcept {
+    std::ranges::for_each(sessions_, &Session::abort);
+    std::ranges::for_each(upgraded_, &Upgraded::server_cuts);
+}
+
 void ServerState::end_inherited() noexcept {
     fork_count_ = fork_count();
-    for (const std::shared_ptr<Session>& session : sessions_) {
-        session->abort();
-    }
-    std::ranges::for_each(upgraded_, &Upgraded::server_cuts);
+    cut_connections();
     log.clear();
     cancel_tasks();
 }
@@ -170,9 +171,7 @@ void ServerState::shutdown(Delay grace, Handler<> done) {
     }
     shutting_down_ = true;
     update_.schedule();
-    for (const std::shared_ptr<Session>& session : sessions_) {
-        session->stop();
-    }
+    std::ranges::for_each(sessions_, &Session::stop);
     std::ranges::for_each(upgraded_, &Upgraded::server_stops);
     closing_listeners_.splice(closing_listeners_.end(), listeners_);
     close_listeners();
@@ -182,24 +181,17 @@ void ServerState::on_shutdown_timer() {
     const std::shared_ptr<ServerState> self = shared_from_this();
     closing_listeners_.clear();
     descriptor_timer_.stop();
+    // Each call does one stage. The sessions close, and tell their handlers, before the next.
+    if (connections() > 0 || !tasks_.empty() || !log.empty() || on_shut_down_.size() > 1) {
+        shutdown_timer_.postpone(Duration::zero());
+    }
     if (connections() > 0) {
-        std::ranges::for_each(upgraded_, &Upgraded::server_cuts);
-        for (const std::shared_ptr<Session>& session : sessions_) {
-            session->abort();
-        }
-        // The sessions close, and tell their handlers, before the timer fires again.
-        shutdown_timer_.postpone(Duration::zero());
+        cut_connections();
     } else if (!tasks_.empty()) {
-        shutdown_timer_.postpone(Duration::zero());
         cancel_tasks();
-    } else if (!log.empty()) {
-        shutdown_timer_.postpone(Duration::zero());
-    } else if (!on_shut_down_.empty()) {
+    } else if (log.empty() && !on_shut_down_.empty()) {
         const Handler<> done = std::move(on_shut_down_.front());
         on_shut_down_.erase(on_shut_down_.begin());
-        if (!on_shut_down_.empty()) {
-            shutdown_timer_.postpone(Duration::zero());
-        }
         done();
     }
 }
@@ -233,11 +225,12 @@ void ServerState::close() noexcept {
 } // namespace serving
 
 Server::Server(Loop& loop, const ServerOptions& options)
-    : state_{std::make_shared<serving::ServerState>(loop, options)} {}
+    : state_{std::make_shared<serving::ServerState>(loop, options, table_)} {}
 
 Server& Server::operator=(Server&& other) noexcept {
     Server taken{std::move(other)};
     state_.swap(taken.state_);
+    table_.swap(taken.table_);
     return *this;
 }
 
@@ -247,24 +240,9 @@ Server::~Server() {
     }
 }
 
-Routes Server::routes() const noexcept {
-    return {state_->routes, nullptr};
-}
-
 void Server::set_routes(const Routes& routes) noexcept {
-    state_->set_routes(routes.table_);
-}
-
-Address Server::listen(const Address& address, const ListenOptions& options, Wrapper wrapper) {
-    return state_->listen(std::move(wrapper), address, options);
-}
-
-Address Server::listen(Descriptor socket, Wrapper wrapper) {
-    return state_->listen(std::move(wrapper), std::move(socket));
-}
-
-Address Server::listen(const SharedSocket& socket, Wrapper wrapper) {
-    return state_->listen(std::move(wrapper), socket);
+    table_ = routes.table_;
+    state_->set_routes(table_);
 }
 
 bool Server::stop_listening(const Address& address) {

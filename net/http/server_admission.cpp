@@ -6,7 +6,8 @@
 
 #include <fcntl.h>
 
-namespace evloom::net::http::serving {
+namespace evloom::net::http {
+namespace serving {
 namespace {
 
 constexpr std::chrono::milliseconds descriptor_check_interval{100};
@@ -38,20 +39,22 @@ bool has_spare_descriptor(int open_fd) {
 
 } // namespace
 
-Address ServerState::listen(Server::Wrapper wrapper, const Address& address,
-                            const ListenOptions& how) {
-    return start_listener(
-        listeners_.emplace_back(loop(), address, accept_handler(std::move(wrapper)), how));
-}
-
-Address ServerState::listen(Server::Wrapper wrapper, Descriptor socket) {
-    return start_listener(
-        listeners_.emplace_back(loop(), std::move(socket), accept_handler(std::move(wrapper))));
-}
-
-Address ServerState::listen(Server::Wrapper wrapper, const SharedSocket& socket) {
-    return start_listener(
-        listeners_.emplace_back(loop(), socket, accept_handler(std::move(wrapper))));
+template <typename Socket, typename... How>
+Address ServerState::listen(Server::Wrapper wrapper, Socket&& socket, const How&... how) {
+    if (shutting_down_) {
+        throw std::logic_error{"evloom: the HTTP server has been shut down"};
+    }
+    auto on_accept = [this, wrapper = std::move(wrapper)](Descriptor given, const Address& peer) {
+        accept(std::move(given), peer, wrapper);
+    };
+    Listener& listener =
+        listeners_.emplace_back(loop(), std::forward<Socket>(socket), std::move(on_accept), how...);
+    hold_descriptors_for_files();
+    listener.on_error([this](std::error_code error) { on_listener_error(error); });
+    if (full()) {
+        listener.pause();
+    }
+    return listener.local_address();
 }
 
 bool ServerState::stop_listening(const Address& address) {
@@ -64,24 +67,6 @@ bool ServerState::stop_listening(const Address& address) {
     update_.schedule();
     close_listeners();
     return true;
-}
-
-Listener::AcceptHandler ServerState::accept_handler(Server::Wrapper wrapper) {
-    if (shutting_down_) {
-        throw std::logic_error{"evloom: the HTTP server has been shut down"};
-    }
-    return [this, wrapper = std::move(wrapper)](Descriptor socket, const Address& peer) {
-        accept(std::move(socket), peer, wrapper);
-    };
-}
-
-Address ServerState::start_listener(Listener& listener) {
-    hold_descriptors_for_files();
-    listener.on_error([this](std::error_code error) { on_listener_error(error); });
-    if (full()) {
-        listener.pause();
-    }
-    return listener.local_address();
 }
 
 void ServerState::on_listener_error(std::error_code error) {
@@ -114,7 +99,7 @@ void ServerState::accept(Descriptor socket, const Address& peer, const Server::W
     } catch (const std::system_error& error) {
         on_accept_error(error.code());
     } catch (const std::bad_alloc&) {
-        on_accept_error(std::make_error_code(std::errc::not_enough_memory));
+        on_accept_error(out_of_memory());
     }
 }
 
@@ -245,4 +230,18 @@ void ServerState::apply_connection_limit() {
     }
 }
 
-} // namespace evloom::net::http::serving
+} // namespace serving
+
+Address Server::listen(const Address& address, const ListenOptions& options, Wrapper wrapper) {
+    return state_->listen(std::move(wrapper), address, options);
+}
+
+Address Server::listen(Descriptor socket, Wrapper wrapper) {
+    return state_->listen(std::move(wrapper), std::move(socket));
+}
+
+Address Server::listen(const SharedSocket& socket, Wrapper wrapper) {
+    return state_->listen(std::move(wrapper), socket);
+}
+
+} // namespace evloom::net::http

@@ -22,26 +22,20 @@ void ServerLog::add_failed_connection(const Address& peer, std::error_code cause
     }
 }
 
-void ServerLog::report_first() {
-    std::list<LogEntry> taken;
-    taken.splice(taken.end(), queue_, queue_.begin());
-    const RequestRecord& record = taken.front().record;
-    try {
-        taken.front().is_request ? on_request_end(record)
-                                 : on_connection_error(record.peer, record.error);
-    } catch (const std::bad_alloc&) {
-        // A lack of memory costs this entry only.
-    }
-}
-
 void ServerLog::report() {
-    try {
-        while (!queue_.empty()) {
-            report_first();
+    while (!queue_.empty()) {
+        std::list<LogEntry> taken;
+        taken.splice(taken.end(), queue_, queue_.begin());
+        const RequestRecord& record = taken.front().record;
+        try {
+            taken.front().is_request ? on_request_end(record)
+                                     : on_connection_error(record.peer, record.error);
+        } catch (const std::bad_alloc&) {
+            // A lack of memory costs this entry only.
+        } catch (...) {
+            reporter_.schedule();
+            throw;
         }
-    } catch (...) {
-        reporter_.schedule();
-        throw;
     }
 }
 
@@ -49,7 +43,7 @@ void ServerLog::report_last() noexcept {
     reporter_.stop();
     while (!queue_.empty()) {
         try {
-            report_first();
+            report();
         } catch (...) {
             // It cannot leave a destructor.
         }

@@ -29,8 +29,6 @@ public:
     ServerCounters counters;
 
 private:
-    void report_first();
-
     std::list<LogEntry> queue_;
     Deferred reporter_;
 };

@@ -24,18 +24,18 @@ Writer::FieldSummary summarise_reply(const ReplyHead& head) noexcept {
 
 } // namespace
 
-ServerMachine::ServerMachine(Buffer& input, Buffer& output, const Limits& limits) noexcept
-    : reader_{input, limits}, writer_{output} {}
-
 Step ServerMachine::next(Buffer& body) {
     switch (phase_) {
     case Phase::head:
         return next_head(body);
     case Phase::body:
-        return reply_ == Reply::ended ? discard_body() : next_body(body);
+        if (!replied()) {
+            return next_body(body);
+        }
+        return has_read_all() ? finish_exchange(body) : discard_body();
     case Phase::read:
     case Phase::failed:
-        return reply_ == Reply::ended ? finish_exchange(body) : Step::hold;
+        return replied() ? finish_exchange(body) : Step::hold;
     case Phase::upgraded:
         return Step::upgrade;
     case Phase::closed:
@@ -45,56 +45,51 @@ Step ServerMachine::next(Buffer& body) {
 }
 
 Step ServerMachine::next_head(Buffer& body) {
-    const Step step = reader_.next(body);
+    const Step step = read(body);
     if (step == Step::head) {
-        const Head& request = reader_.head();
-        const std::string_view method = request.method;
+        const Head& request = head();
         old_client_ = request.version < 11;
-        is_head_ = method == "HEAD";
-        is_connect_ = method == "CONNECT";
-        continue_due_ = request.expectation == Expectation::proceed && !reader_.complete();
+        is_head_ = request.method == "HEAD";
+        is_connect_ = request.method == "CONNECT";
+        continue_due_ = request.expectation == Expectation::proceed && !has_read_all();
         keep_alive_ = request.keep_alive;
-        reply_ = Reply::due;
+        reply_due_ = true;
         phase_ = Phase::body;
-        return step;
-    }
-    if (!reader_.begun() &&
-        (step == Step::wait ? stopping_ : reader_.error() == Error::truncated)) {
+    } else if (!has_read_any() && (step == Step::wait ? stopping_ : error() == Error::truncated)) {
         phase_ = Phase::closed;
         return Step::close;
+    } else if (step == Step::error) {
+        fail(error());
+    } else {
+        release_large_heads();
     }
-    if (step != Step::wait) {
-        return refuse(reader_.error());
-    }
-    reader_.release_large_heads();
     return step;
 }
 
 Step ServerMachine::next_body(Buffer& body) {
-    const Step step = reader_.next(body);
-    if (step == Step::error) {
-        return refuse(reader_.error());
-    }
+    const Step step = read(body);
     continue_due_ = continue_due_ && step == Step::wait;
-    if (step == Step::end) {
+    if (step == Step::error) {
+        fail(error());
+    } else if (step == Step::end) {
         phase_ = Phase::read;
     }
     return step;
 }
 
 bool ServerMachine::refusing_rest() const noexcept {
-    return reply_ == Reply::ended && !reader_.complete() && !upgrading_ &&
-           (!keep_alive() || reader_.remaining() > discard_limit);
+    return (phase_ == Phase::body || phase_ == Phase::failed) && replied() && !has_read_all() &&
+           !upgrading_ && (!keep_alive() || remaining() > discard_limit);
 }
 
 Step ServerMachine::discard_body() {
     Buffer discarded;
-    while (!reader_.complete()) {
-        const Step step = upgrading_ || keep_alive() ? reader_.next(discarded) : Step::error;
+    while (!has_read_all()) {
+        const Step step = upgrading_ || keep_alive() ? read(discarded) : Step::error;
         discarded_ += discarded.size();
         discarded.clear();
         if (step == Step::error || discarded_ > discard_limit ||
-            reader_.remaining() > discard_limit - discarded_) {
+            remaining() > discard_limit - discarded_) {
             phase_ = Phase::closed;
             return Step::close;
         }
@@ -106,7 +101,6 @@ Step ServerMachine::discard_body() {
 }
 
 Step ServerMachine::finish_exchange(Buffer& body) {
-    reply_ = Reply::none;
     if (upgrading_) {
         phase_ = Phase::upgraded;
     } else if (!keep_alive()) {
@@ -114,168 +108,121 @@ Step ServerMachine::finish_exchange(Buffer& body) {
     } else {
         phase_ = Phase::head;
         discarded_ = 0;
-        old_client_ = is_head_ = is_connect_ = mute_ = false;
-        reader_.start(HeadParser::Kind::request);
+        old_client_ = is_head_ = is_connect_ = false;
+        await_head();
     }
     return next(body);
 }
 
-Step ServerMachine::refuse(Error error) noexcept {
-    fail(error);
-    return Step::error;
-}
-
 void ServerMachine::fail(Error error) noexcept {
-    if (phase_ >= Phase::failed) {
-        return;
+    if (phase_ < Phase::failed) {
+        refuse(error);
+        stop_sending();
+        keep_alive_ = continue_due_ = upgrading_ = false;
+        reply_due_ = reply_due_ || phase_ == Phase::head;
+        phase_ = reply_due_ ? Phase::failed : Phase::closed;
     }
-    error_ = error;
-    keep_alive_ = continue_due_ = upgrading_ = false;
-    const bool can_reply = reply_ == Reply::none || reply_ == Reply::due;
-    reply_ = can_reply ? Reply::due : Reply::none;
-    phase_ = can_reply ? Phase::failed : Phase::closed;
 }
 
 void ServerMachine::send_continue() {
     if (std::exchange(continue_due_, false)) {
         constexpr std::string_view interim = "HTTP/1.1 100 Continue\r\n\r\n";
-        writer_.output().append(interim.substr(std::exchange(probes_, 0)));
+        output().append(interim.substr(std::exchange(probes_, 0)));
     }
 }
 
 bool ServerMachine::can_probe() const noexcept {
-    return replying() ? writer_.can_pad() : reply_due() && probes_ < common_start.size();
+    return sending() ? can_pad() : reply_due_ && probes_ < common_start.size();
 }
 
 void ServerMachine::probe() {
     if (can_probe()) {
-        replying() ? writer_.pad() : writer_.output().append(common_start.substr(probes_++, 1));
+        sending() ? pad() : output().append(common_start.substr(probes_++, 1));
     }
 }
 
 Error ServerMachine::send_interim(const ReplyHead& head) {
-    const Writer::FieldSummary summary = summarise_reply(head);
-    if (summary.error != Error::none) {
-        return summary.error;
-    }
-    if (head.status >= 200 || head.status == 101) {
-        return Error::bad_start_line;
-    }
-    if (reply_due() && !old_client_) {
-        continue_due_ = continue_due_ && head.status != 100;
+    const FieldSummary summary = summarise_reply(head);
+    if (summary.error == Error::none && reply_due_ && !old_client_) {
         write_head(head, summary, {}, {});
+        stop_sending();
     }
-    return Error::none;
+    return summary.error;
 }
 
 Error ServerMachine::reply(const ReplyHead& head, std::string_view body) {
-    if (!reply_due()) {
+    if (!reply_due_) {
         return Error::none;
     }
-    const Error error = begin(head, whole_length(head, body.size()), true, body);
+    const Error error = start_reply(head, body.size(), true, body);
     return error != Error::none ? error : end_reply();
 }
 
 Error ServerMachine::reply(const ReplyHead& head, Buffer& body) {
-    if (!reply_due()) {
+    if (!reply_due_) {
         return Error::none;
     }
-    const Error error = begin(head, whole_length(head, body.size()), true, {});
+    const Error error = start_reply(head, body.size(), true, {});
     if (error != Error::none) {
         return error;
     }
-    writer_.write(body);
+    write(body);
     return end_reply();
 }
 
 Error ServerMachine::begin_reply(const ReplyHead& head) {
-    return reply_due() ? begin(head, head.length, false, {}) : Error::none;
-}
-
-Error ServerMachine::write(std::string_view bytes) {
-    return replying() ? writer_.write(bytes) : Error::none;
-}
-
-Error ServerMachine::write(Buffer& bytes) {
-    return replying() ? writer_.write(bytes) : Error::none;
+    return reply_due_ ? start_reply(head, head.length, false, {}) : Error::none;
 }
 
 Error ServerMachine::end_reply(std::span<const Field> trailers) {
-    if (!replying()) {
-        return Error::none;
-    }
-    const Error error = writer_.end(trailers);
-    if (error != Error::bad_field) {
-        reply_ = Reply::ended;
-        keep_alive_ = keep_alive_ && error == Error::none;
-    }
+    const Error error = sending() ? end(trailers) : Error::none;
+    keep_alive_ = keep_alive_ && error != Error::length_mismatch;
     return error;
 }
 
-Error ServerMachine::begin(const ReplyHead& head, std::uint64_t length, bool whole,
-                           std::string_view body) {
-    const Writer::FieldSummary summary = summarise_reply(head);
+Error ServerMachine::start_reply(const ReplyHead& head, std::uint64_t length, bool whole,
+                                 std::string_view body) {
+    const FieldSummary summary = summarise_reply(head);
     if (summary.error != Error::none) {
         return summary.error;
     }
     const bool switches = head.status == 101 || (is_connect_ && head.status / 100 == 2);
     const bool bodiless = switches || is_bodiless(head.status);
-    Writer::Plan plan = bodiless
-                            ? Writer::Plan{}
-                            : Writer::plan(head, summary, length, old_client_ || head.version < 11);
-    plan.mute = mute_ = bodiless || is_head_;
+    const bool old = old_client_ || head.version < 11;
+    Plan plan = bodiless ? Plan{} : plan_framing(head, summary, length, old);
+    plan.mute = bodiless || is_head_;
     plan.date = summary.date ? std::string_view{} : head.date;
     upgrading_ = switches && phase_ != Phase::failed;
     if (!upgrading_) {
-        plan.connection =
-            settle_connection(head, summary, mute_ || plan.framing != Framing::until_close, whole);
+        const bool delimited = plan.mute || plan.framing != Framing::until_close;
+        const bool wants = keep_alive() && delimited && can_read_on(whole);
+        keep_alive_ = plan_connection(plan, head, summary, wants, old);
     }
-    continue_due_ = false;
-    reply_ = Reply::begun;
+    continue_due_ = reply_due_ = false;
     write_head(head, summary, plan, body);
     return Error::none;
 }
 
-// Decides whether the connection stays, and returns the Connection field that says so.
-std::string_view ServerMachine::settle_connection(const ReplyHead& head,
-                                                  const Writer::FieldSummary& summary,
-                                                  bool delimited, bool whole) noexcept {
-    const bool may_add = head.automatic.connection && !summary.connection;
-    const bool old = old_client_ || head.version < 11;
-    keep_alive_ = keep_alive() && delimited && !head.close && !summary.close &&
-                  can_read_on(whole) && (!old || may_add || summary.keep_alive);
-    if (!may_add) {
-        return {};
-    }
-    if (!keep_alive_) {
-        return "close";
-    }
-    return old ? "keep-alive" : std::string_view{};
-}
-
-void ServerMachine::write_head(const ReplyHead& head, const Writer::FieldSummary& summary,
-                               const Writer::Plan& plan, std::string_view body) {
-    const VersionText version{head.version};
+void ServerMachine::write_head(const ReplyHead& head, const FieldSummary& summary, const Plan& plan,
+                               std::string_view body) {
+    const std::array version = version_text(head.version);
     std::array<char, 3> status{};
     std::to_chars(status.data(), status.data() + status.size(), head.status);
-    const std::array line{version.view().substr(std::exchange(probes_, 0)),
-                          std::string_view{status.data(), status.size()},
-                          head.reason.empty() ? reason_phrase(head.status) : head.reason};
-    writer_.begin(line, head.fields, summary, plan, body);
-}
-
-std::uint64_t ServerMachine::whole_length(const ReplyHead& head, std::size_t size) const noexcept {
-    return is_head_ && size == 0 && head.length != unknown_length ? head.length : size;
+    const std::array line{
+        std::string_view{version.begin() + std::exchange(probes_, 0), version.end()},
+        std::string_view{status.data(), status.size()},
+        head.reason.empty() ? reason_phrase(head.status) : head.reason};
+    begin(line, head.fields, summary, plan, body);
 }
 
 // Whether the next request can be found, though this one's reply begins now.
 bool ServerMachine::can_read_on(bool whole) const noexcept {
-    if (reader_.complete()) {
+    if (has_read_all()) {
         return true;
     }
     // A client that waits for 100 may or may not send its body now.
-    return !continue_due_ && (!whole || (reader_.framing() == Framing::length &&
-                                         reader_.remaining() <= discard_limit));
+    return !continue_due_ &&
+           (!whole || (framing() == Framing::length && remaining() <= discard_limit));
 }
 
 } // namespace evloom::net::http::wire

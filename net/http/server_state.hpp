@@ -27,16 +27,16 @@ public:
     using Sessions = std::list<std::shared_ptr<Session>>;
     using TaskMaker = Handler<const Exchange&, Task<>&>;
 
-    ServerState(Loop& loop, ServerOptions given);
+    ServerState(Loop& loop, ServerOptions given, std::shared_ptr<RouteTable> table);
 
     /// Throws std::logic_error if the loop has been destroyed.
     Loop& loop();
     /// The loop's time, as the value of Date.
     std::string_view date();
 
-    Address listen(Server::Wrapper wrapper, const Address& address, const ListenOptions& how);
-    Address listen(Server::Wrapper wrapper, Descriptor socket);
-    Address listen(Server::Wrapper wrapper, const SharedSocket& socket);
+    /// `socket` and `how` are the arguments of a Listener.
+    template <typename Socket, typename... How>
+    Address listen(Server::Wrapper wrapper, Socket&& socket, const How&... how);
     bool stop_listening(const Address& address);
     void set_routes(std::shared_ptr<RouteTable> table) noexcept;
     /// Starts a session. `former`, if not null, is a stream whose input and output it takes over.
@@ -74,7 +74,7 @@ public:
     }
 
     const ServerOptions options;
-    std::shared_ptr<RouteTable> routes = std::make_shared<RouteTable>();
+    std::shared_ptr<RouteTable> routes;
     ServerLog log;
     FileCache files;
     Handler<const Exchange&, std::exception_ptr> on_error;
@@ -91,8 +91,6 @@ private:
     };
 
     void accept(Descriptor socket, const Address& peer, const Server::Wrapper& wrapper);
-    Listener::AcceptHandler accept_handler(Server::Wrapper wrapper);
-    Address start_listener(Listener& listener);
     void on_listener_error(std::error_code error);
     void close_listeners();
     /// Call it just before a connection is removed.
@@ -102,6 +100,7 @@ private:
     void apply_connection_limit();
     void update();
     void end_inherited() noexcept;
+    void cut_connections() noexcept;
     void cancel_tasks() noexcept;
     void on_shutdown_timer();
     void report_log();

@@ -58,7 +58,7 @@ void Session::on_stream_close(std::error_code error) {
     if (log_ && !error && log_->linger()) {
         return;
     }
-    if (log_ && error == std::errc::connection_reset && !machine_.reader().input_ended()) {
+    if (log_ && error == std::errc::connection_reset && !machine_.input_ended()) {
         log_->note_reset();
     }
     const bool left =
@@ -77,12 +77,15 @@ void Session::fail_connection(std::error_code cause) noexcept {
     }
 }
 
-ConnectionLog& Session::begin_record() {
-    if (!log_) {
-        log_ = std::make_unique<ConnectionLog>(*this, stream_, machine_.reader());
+// Returns null if no records are kept.
+ConnectionLog* Session::begin_record() {
+    if (!log_ && server_->log.on_request_end) {
+        log_ = std::make_unique<ConnectionLog>(*this, stream_, machine_);
     }
-    log_->begin(exchange_->peer);
-    return *log_;
+    if (log_) {
+        log_->begin(exchange_->peer);
+    }
+    return log_.get();
 }
 
 void Session::close_log(std::error_code cause) noexcept {
@@ -117,7 +120,7 @@ void Session::stop() {
 
 // Called as a reply begins, so that the last reply says "Connection: close".
 void Session::stop_after_last_request() noexcept {
-    if (stopping_ && (guard() == nullptr || !machine_.reader().complete() ||
+    if (stopping_ && (guard() == nullptr || !machine_.has_read_all() ||
                       stream_.input().size() <= guard()->bytes_read() - arrived_at_stop_)) {
         machine_.stop();
     }
@@ -125,7 +128,7 @@ void Session::stop_after_last_request() noexcept {
 
 // Whether closing at once would lose nothing that is known of.
 bool Session::all_delivered() const noexcept {
-    return stream_.input().empty() && !machine_.reader().begun() && stream_.output().empty() &&
+    return stream_.input().empty() && !machine_.has_read_any() && stream_.output().empty() &&
            transport() != nullptr && transport()->in_flight() == 0U;
 }
 
@@ -225,18 +228,15 @@ bool Session::step() {
     if (phase_ == Phase::dropped) {
         return false;
     }
-    if (open() && deliver()) {
-        return true;
-    }
-    if (phase_ == Phase::over) {
-        drop();
-    }
-    needs_input_ = false;
-    if (phase_ != Phase::serving || !may_read()) {
-        return false;
-    }
     try {
-        return advance();
+        if (open() && deliver()) {
+            return true;
+        }
+        if (phase_ == Phase::over) {
+            drop();
+        }
+        needs_input_ = false;
+        return phase_ == Phase::serving && may_read() && advance();
     } catch (const std::bad_alloc&) {
         if (phase_ != Phase::dropped) {
             cut(out_of_memory());
@@ -326,7 +326,7 @@ bool Session::await_input() {
         close_stream();
         return true;
     }
-    if (server_->log.on_request_end && machine_.reading_head() && !machine_.idle()) {
+    if (machine_.reading_head() && !machine_.idle()) {
         begin_record();
     }
     if (machine_.reading_head() && exchange_->memory() > wire::kept_memory) {
@@ -362,15 +362,6 @@ void Session::end_body() {
         dispatch();
     } else {
         exchange_->now.end_due = true;
-    }
-}
-
-void Session::dispatch() {
-    const Exchange exchange{*exchange_};
-    try {
-        std::exchange(route_, nullptr)->handler(exchange);
-    } catch (...) {
-        server_->report(exchange, std::current_exception());
     }
 }
 

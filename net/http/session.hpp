@@ -103,16 +103,15 @@ private:
             server_->report(exchange, std::current_exception());
         }
     }
-    void dispatch();
 
     void open_exchange();
-    bool admit(const Router& router, const Route& route);
+    Error find_route();
     void call_next();
     void pass_on();
-    void enter_route(const Route& route);
-    void refuse_unrouted(const Router& router);
+    void dispatch();
+    void refuse_unrouted();
 
-    ConnectionLog& begin_record();
+    ConnectionLog* begin_record();
     void close_log(std::error_code cause) noexcept;
     void fail_connection(std::error_code cause) noexcept;
 
@@ -120,11 +119,10 @@ private:
     void refuse(Error error);
     void send_page(int status, std::string_view cause, std::string_view allow = {},
                    std::span<const Field> added = {});
-    template <typename Body>
-    Error send_whole(const wire::ReplyHead& head, Body& body);
     wire::ReplyHead head_for(int status, bool has_body);
     void set_undelimited(bool undelimited) noexcept;
     void check(Error error);
+    void log_reply(int status) noexcept;
 
     Awaited what_is_awaited() const noexcept;
     bool long_idle() const noexcept;

@@ -3,8 +3,6 @@
 #include "net/http/session.hpp"
 #include <evloom/detail/ascii.hpp>
 
-#include <array>
-
 #include <sys/socket.h>
 
 namespace evloom::net::http::serving {
@@ -45,19 +43,10 @@ void Session::check(Error error) {
     }
 }
 
-template <typename Body>
-Error Session::send_whole(const wire::ReplyHead& head, Body& body) {
-    if (!log_) [[likely]] {
-        return machine_.reply(head, body);
+void Session::log_reply(int status) noexcept {
+    if (log_) [[unlikely]] {
+        log_->reply_begun(status);
     }
-    const std::size_t size = body.size();
-    log_->before_reply();
-    const Error error = machine_.reply(head, body);
-    if (error == Error::none) {
-        log_->reply_begun(head.status, machine_.mute() ? 0 : size);
-        log_->reply_ended();
-    }
-    return error;
 }
 
 template <typename Body>
@@ -67,7 +56,8 @@ void Session::reply(int status, Body& body) {
     if (!state.reply_headers.empty() && !describes) {
         state.reply_headers.remove("Content-Length");
     }
-    check(send_whole(head_for(status, !body.empty()), body));
+    check(machine_.reply(head_for(status, !body.empty()), body));
+    log_reply(status);
     state.now.stage = ExchangeState::Stage::replied;
     schedule();
 }
@@ -86,13 +76,8 @@ void Session::begin_reply(int status, std::uint64_t length) {
     }
     wire::ReplyHead head = head_for(status, length > 0);
     head.length = length;
-    if (log_) {
-        log_->before_reply();
-    }
     check(machine_.begin_reply(head));
-    if (log_) {
-        log_->reply_begun(status, 0);
-    }
+    log_reply(status);
     state.now.stage = ExchangeState::Stage::replying;
     set_undelimited(state.version < 11 && length == Exchange::unknown_length && !machine_.mute() &&
                     !state.reply_headers.contains("Content-Length"));
@@ -234,9 +219,7 @@ void Session::fail_reply(const Exchange& exchange, Error fault) {
 void Session::refuse_head(Error error) {
     ++server_->log.counters.requests;
     machine_.fail(error);
-    if (server_->log.on_request_end) {
-        begin_record();
-    }
+    begin_record();
     refuse(error);
 }
 
@@ -276,7 +259,8 @@ void Session::send_page(int status, std::string_view cause, std::string_view all
         head.fields = fields;
         const std::string page = std::to_string(status) + ' ' + std::string{reason_phrase(status)} +
                                  "\n" + std::string{cause} + ".\n";
-        send_whole(head, page);
+        machine_.reply(head, page);
+        log_reply(status);
     } catch (const std::bad_alloc&) {
         cut(out_of_memory());
     }

@@ -10,85 +10,79 @@ void Session::open_exchange() {
     }
     ExchangeState& state = *exchange_;
     wire::Head& head = machine_.head();
-    state.take_request(head);
+    state.method = head.method;
+    state.target_text = head.target;
+    state.version = head.version;
+    // The head gets the last request's memory in return.
+    std::swap(state.headers, head.headers);
     served_ = progressed_ = true;
     ++server_->log.counters.requests;
     // What follows CONNECT may be meant for the tunnel, and come from somebody else.
-    if ((server_->full() && !stopping_) || std::string_view{state.method} == "CONNECT") {
+    if ((server_->full() && !stopping_) || state.method == "CONNECT") {
         machine_.stop();
     }
-    const bool target_valid = state.target.parse(state.method, state.target_text);
-    if (server_->log.on_request_end || log_) [[unlikely]] {
-        begin_record().describe(state);
+    const Error error = find_route();
+    if (ConnectionLog* const log = begin_record()) [[unlikely]] {
+        log->describe(state, chain_.route);
     }
-    if (!head.has_host && (head.version >= 11 || state.headers.contains("Host"))) {
-        return refuse(Error::bad_host);
+    if (error != Error::none) {
+        return refuse(error);
     }
-    if (!target_valid) {
-        return refuse(Error::bad_target);
-    }
-    if (head.expectation == wire::Expectation::unknown) {
-        return refuse(Error::unknown_expectation);
-    }
-    if (routes_ != server_->routes) [[unlikely]] {
-        routes_ = server_->routes;
-    }
-    const bool plain = routes_->plain();
-    const Router& router = plain ? routes_->common : routes_->router_for(state.host());
-    const Route* route = router.find(head.method, state.target);
-    if (route != nullptr && !admit(router, *route)) {
-        return;
-    }
-    if (route == nullptr) {
-        machine_.limits().body = server_->options.limits.body;
-        if (plain) {
-            return refuse_unrouted(router);
-        }
-        state.parameters = nullptr;
-    }
-
     state.session = this;
     state.now = {.body_complete = head.framing == wire::Framing::none};
     state.trailers.clear();
     state.reply_headers.clear();
-    if (plain) {
-        enter_route(*route);
-    } else {
-        chain_ = {&router, route, 0};
-        call_next();
-    }
+    call_next();
 }
 
-// Returns false if it has refused the request.
-inline bool Session::admit(const Router& router, const Route& route) {
+// Begins the chain, and returns why the request is to be refused, if it is.
+Error Session::find_route() {
+    ExchangeState& state = *exchange_;
     const wire::Head& head = machine_.head();
-    if (log_) [[unlikely]] {
-        log_->set_route(route.pattern);
+    const bool target_valid = state.target.parse(state.method, state.target_text);
+    chain_ = {};
+    if (!head.has_host && (head.version >= 11 || state.headers.contains("Host"))) {
+        return Error::bad_host;
     }
-    if (route.parameters && router.bypasses_route(head.method, exchange_->target, route)) {
-        refuse(Error::bad_target);
-        return false;
+    if (!target_valid) {
+        return Error::bad_target;
     }
-    machine_.limits().body = route.options.body_limit.value_or(server_->options.limits.body);
-    if (head.framing == wire::Framing::length && head.length > machine_.limits().body) {
-        refuse(Error::body_too_large);
-        return false;
+    if (head.expectation == wire::Expectation::unknown) {
+        return Error::unknown_expectation;
     }
-    if (exchange_->parameters != route.parameters) {
-        exchange_->parameters = route.parameters;
+    if (routes_ != server_->routes) [[unlikely]] {
+        routes_ = server_->routes;
     }
-    return true;
+    const Router& router = routes_->router_for(state);
+    const Route* const route = router.find(state.method, state.target.segments());
+    chain_ = {&router, route};
+    std::uint64_t& limit = machine_.limits().body = server_->options.limits.body;
+    if (route == nullptr) {
+        state.parameters = nullptr;
+        return Error::none;
+    }
+    if (route->parameters && router.bypasses_route(state.method, state.target, *route)) {
+        return Error::bad_target;
+    }
+    if (state.parameters != route->parameters) {
+        state.parameters = route->parameters;
+    }
+    limit = route->options.body_limit.value_or(limit);
+    return machine_.remaining() > limit ? Error::body_too_large : Error::none;
 }
 
 void Session::call_next() {
-    const Handler<const Exchange&> middleware =
-        routes_->next_middleware(chain_.position, *chain_.router, exchange_->target.path());
-    if (middleware) {
-        call(middleware, Exchange{*exchange_});
-    } else if (chain_.route != nullptr) {
-        enter_route(*chain_.route);
-    } else {
-        refuse_unrouted(*chain_.router);
+    while (chain_.position < routes_->middleware.size()) {
+        const RouteTable::Middleware& middleware = routes_->middleware[chain_.position++];
+        if (middleware.covers(*chain_.router, exchange_->target.path())) {
+            return call(middleware.handler, Exchange{*exchange_});
+        }
+    }
+    route_ = chain_.route;
+    if (route_ == nullptr) {
+        refuse_unrouted();
+    } else if (exchange_->now.body_complete || route_->options.stream_body) {
+        dispatch();
     }
 }
 
@@ -110,37 +104,25 @@ void Session::pass_on() {
     const ExchangeState::Handlers dropped{std::move(handlers.data), std::move(handlers.end),
                                           std::move(handlers.drain)};
     progressed_ = true;
-    try {
-        call_next();
-    } catch (const std::bad_alloc&) {
-        if (phase_ != Phase::dropped) {
-            cut(out_of_memory());
-        }
-    }
+    call_next();
 }
 
-void Session::enter_route(const Route& route) {
-    route_ = &route;
-    if (exchange_->now.body_complete || route.options.stream_body) {
-        dispatch();
-    }
+void Session::dispatch() {
+    call(std::exchange(route_, nullptr)->handler, Exchange{*exchange_});
 }
 
-void Session::refuse_unrouted(const Router& router) {
-    const std::string allow = router.allowed(exchange_->target);
-    // The exchange is open if middleware has seen it, and that may have added fields.
-    const std::span<const Field> added =
-        open() ? exchange_->reply_headers.fields() : std::span<const Field>{};
-    if (exchange_->method == "OPTIONS" && (!allow.empty() || exchange_->target_text == "*")) {
+void Session::refuse_unrouted() {
+    ExchangeState& state = *exchange_;
+    const std::string allow = chain_.router->allowed(state.target.segments());
+    const std::span<const Field> added = state.reply_headers.fields();
+    if (state.method == "OPTIONS" && (!allow.empty() || state.target_text == "*")) {
         send_page(204, {}, allow, added);
     } else if (allow.empty()) {
         send_page(404, "Nothing is served at this path", {}, added);
     } else {
         send_page(405, "This path takes " + allow, allow, added);
     }
-    if (open() && !exchange_->now.failed) {
-        exchange_->now.stage = ExchangeState::Stage::replied;
-    }
+    state.now.stage = ExchangeState::Stage::replied;
 }
 
 void Session::release_former_routes() noexcept {

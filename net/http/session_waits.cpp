@@ -29,7 +29,7 @@ Session::Awaited Session::what_is_awaited() const noexcept {
     if (!open() || !stream_.output().empty()) {
         return Awaited::nothing;
     }
-    if (machine_.reader().input_ended()) {
+    if (machine_.input_ended()) {
         const Duration limit = server_->options.half_close_timeout.value();
         const bool expires_first = limit > Duration::zero() && limit <= probe_interval;
         return machine_.can_probe() && !expires_first ? Awaited::probe : Awaited::reply;
@@ -49,8 +49,7 @@ bool Session::long_idle() const noexcept {
 
 // The bytes of the body that the client has sent or, if the handler is awaited, that it has taken.
 std::uint64_t Session::body_position() const noexcept {
-    return machine_.reader().received() -
-           (awaited_ == Awaited::handler ? exchange_->body.size() : 0);
+    return machine_.received() - (awaited_ == Awaited::handler ? exchange_->body.size() : 0);
 }
 
 // Each byte extends the deadline, but never beyond one timeout from now. Otherwise a fast start

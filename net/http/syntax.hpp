@@ -132,6 +132,15 @@ inline std::string_view take_line(std::string_view& text) noexcept {
     return line;
 }
 
+/// 11 for "HTTP/1.1", and likewise for any two digits.
+inline std::optional<int> parse_version(std::string_view text) noexcept {
+    if (text.size() != 8 || !text.starts_with("HTTP/") || !is_digit(text[5]) || text[6] != '.' ||
+        !is_digit(text[7])) {
+        return std::nullopt;
+    }
+    return 10 * (text[5] - '0') + (text[7] - '0');
+}
+
 /// Whether a comma-separated list has this element.
 inline bool list_has(std::string_view list, std::string_view token) noexcept {
     while (!list.empty()) {

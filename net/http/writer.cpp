@@ -1,6 +1,5 @@
 #include "net/http/writer.hpp"
 
-#include "net/http/date.hpp"
 #include "net/http/syntax.hpp"
 
 namespace evloom::net::http::wire {
@@ -36,9 +35,9 @@ public:
         at_ = std::to_chars(at_, at_ + most_digits, value, base).ptr;
         return *this;
     }
+    std::size_t size() const noexcept { return static_cast<std::size_t>(at_ - start_); }
     void finish() {
-        const auto size = static_cast<std::size_t>(at_ - start_);
-        start_ == scratch_.data() ? output_.append({start_, size}) : output_.commit(size);
+        start_ == scratch_.data() ? output_.append({start_, size()}) : output_.commit(size());
     }
 
 private:
@@ -87,8 +86,13 @@ Writer::FieldSummary Writer::summarise(std::span<const Field> fields) noexcept {
     return found;
 }
 
-Writer::Plan Writer::plan(const OutgoingHead& head, const FieldSummary& summary,
-                          std::uint64_t length, bool old_peer) noexcept {
+std::array<char, 8> Writer::version_text(int version) noexcept {
+    const auto digit = [](unsigned number) { return static_cast<char>('0' + number % 10); };
+    return {'H', 'T', 'T', 'P', '/', digit(version / 10), '.', digit(version)};
+}
+
+Writer::Plan Writer::plan_framing(const OutgoingHead& head, const FieldSummary& summary,
+                                  std::uint64_t length, bool old_peer) noexcept {
     Plan made{.framing = Framing::until_close};
     if (summary.length != unknown_length) {
         made.framing = Framing::length;
@@ -96,8 +100,7 @@ Writer::Plan Writer::plan(const OutgoingHead& head, const FieldSummary& summary,
     } else if (summary.chunked) {
         made.framing = head.already_framed ? Framing::length : Framing::chunked;
         made.length = length;
-    } else if (!summary.encoded && head.automatic.framing &&
-               (length != unknown_length || !old_peer)) {
+    } else if (!summary.encoded && head.adds_framing && (length != unknown_length || !old_peer)) {
         made.framing = length != unknown_length ? Framing::length : Framing::chunked;
         made.length = length;
         made.add_framing = true;
@@ -105,10 +108,21 @@ Writer::Plan Writer::plan(const OutgoingHead& head, const FieldSummary& summary,
     return made;
 }
 
+bool Writer::plan_connection(Plan& plan, const OutgoingHead& head, const FieldSummary& summary,
+                             bool wants, bool old_peer) noexcept {
+    const bool may_add = head.adds_connection && !summary.connection;
+    const bool stays = wants && !summary.close && (!old_peer || may_add || summary.keep_alive);
+    if (may_add && (!stays || old_peer)) {
+        plan.connection = stays ? "keep-alive" : "close";
+    }
+    return stays;
+}
+
 void Writer::begin(std::span<const std::string_view, 3> line, std::span<const Field> fields,
                    const FieldSummary& summary, const Plan& plan, std::string_view body) {
     framing_ = plan.framing;
-    remaining_ = framing_ == Framing::length ? plan.length : 0;
+    unsent_ = framing_ == Framing::length && !plan.mute ? plan.length : 0;
+    sending_ = true;
     mute_ = plan.mute;
     overrun_ = false;
     std::string_view along;
@@ -132,49 +146,58 @@ void Writer::begin(std::span<const std::string_view, 3> line, std::span<const Fi
     if (!plan.connection.empty()) {
         out << "Connection: " << plan.connection << "\r\n";
     }
-    out << "\r\n" << along;
+    out << "\r\n";
+    head_place_ = {output_.size(), output_.size() + out.size()};
+    out << along;
     out.finish();
     if (!body.empty()) {
         write(body);
     }
 }
 
-Error Writer::write(std::string_view bytes) {
-    const std::size_t count = admit(bytes.size());
-    if (count > 0) {
-        begin_chunk(count);
-        output_.append(bytes.substr(0, count));
-        end_chunk();
+// `append` gets the number of bytes that it is to add to the output.
+template <typename Append>
+Error Writer::write_piece(std::size_t size, Append append) {
+    if (!sending_) {
+        return Error::none;
     }
-    return overrun_error();
+    size = admit(size);
+    if (size > 0 && framing_ == Framing::chunked) {
+        Appender out{output_, most_digits + 2};
+        (out.number(size, 16) << "\r\n").finish();
+        zeros_ = 0;
+        append(size);
+        output_.append("\r\n");
+    } else if (size > 0) {
+        append(size);
+    }
+    return overrun_ ? Error::length_mismatch : Error::none;
+}
+
+Error Writer::write(std::string_view bytes) {
+    return write_piece(bytes.size(),
+                       [&](std::size_t size) { output_.append(bytes.substr(0, size)); });
 }
 
 Error Writer::write(Buffer& bytes) {
-    const std::size_t count = admit(bytes.size());
-    if (count > 0) {
-        begin_chunk(count);
-        output_.splice(bytes, count);
-        end_chunk();
-    }
+    const Error error =
+        write_piece(bytes.size(), [&](std::size_t size) { output_.splice(bytes, size); });
     bytes.clear();
-    return overrun_error();
+    return error;
 }
 
 Error Writer::end(std::span<const Field> trailers) {
-    if (mute_) {
-        return Error::none;
-    }
-    if (framing_ == Framing::chunked) {
+    if (framing_ == Framing::chunked && !mute_) {
         const FieldSummary found = summarise(trailers);
         if (found.error != Error::none) {
             return Error::bad_field;
         }
         Appender out{output_, found.size + 5};
-        out << "0\r\n" << trailers << "\r\n";
-        out.finish();
+        (out << "0\r\n" << trailers << "\r\n").finish();
         zeros_ = 0;
     }
-    return remaining_ > 0 ? Error::length_mismatch : overrun_error();
+    sending_ = false;
+    return unsent_ > 0 || overrun_ ? Error::length_mismatch : Error::none;
 }
 
 bool Writer::can_pad() const noexcept {
@@ -202,27 +225,12 @@ std::size_t Writer::admit(std::size_t size) noexcept {
     if (framing_ == Framing::chunked || framing_ == Framing::until_close) {
         return size;
     }
-    if (size > remaining_) {
+    if (size > unsent_) {
         overrun_ = true;
-        size = static_cast<std::size_t>(remaining_);
+        size = static_cast<std::size_t>(unsent_);
     }
-    remaining_ -= size;
+    unsent_ -= size;
     return size;
-}
-
-void Writer::begin_chunk(std::size_t size) {
-    if (framing_ == Framing::chunked) {
-        Appender out{output_, most_digits + 2};
-        out.number(size, 16) << "\r\n";
-        out.finish();
-        zeros_ = 0;
-    }
-}
-
-void Writer::end_chunk() {
-    if (framing_ == Framing::chunked) {
-        output_.append("\r\n");
-    }
 }
 
 } // namespace evloom::net::http::wire

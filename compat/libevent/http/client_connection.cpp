@@ -303,11 +303,13 @@ void ClientConnection::stream_event(short what) {
 
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent;
+using namespace evloom::libevent::http;
+
 evhttp_connection* evhttp_connection_base_bufferevent_new(event_base* base, evdns_base* dnsbase,
                                                           bufferevent* bev, const char* address,
                                                           ev_uint16_t port) {
-    using namespace evloom::libevent::http;
-    return evloom::libevent::or_else<evhttp_connection*>(nullptr, [&] {
+    return or_else<evhttp_connection*>(nullptr, [&] {
         return new ClientConnection{base, dnsbase, bev, or_empty(address), port};
     });
 }
@@ -323,7 +325,6 @@ evhttp_connection* evhttp_connection_new(const char* address, ev_uint16_t port) 
 
 int evhttp_make_request(evhttp_connection* evcon, evhttp_request* req, evhttp_cmd_type type,
                         const char* uri) {
-    using namespace evloom::libevent::http;
     ClientConnection* const client = ClientConnection::of(evcon);
     if (client == nullptr || client->freed()) {
         Request::of(req).free_unless_owned();
@@ -333,38 +334,36 @@ int evhttp_make_request(evhttp_connection* evcon, evhttp_request* req, evhttp_cm
 }
 
 void evhttp_connection_set_family(evhttp_connection* evcon, int family) {
-    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.family = family; });
+    adjust(evcon, [&](auto& settings) { settings.family = family; });
 }
 
 int evhttp_connection_set_flags(evhttp_connection* evcon, int flags) {
     if ((flags & ~(EVHTTP_CON_REUSE_CONNECTED_ADDR | EVHTTP_CON_READ_ON_WRITE_ERROR)) != 0) {
         return 1;
     }
-    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.flags = flags; });
+    adjust(evcon, [&](auto& settings) { settings.flags = flags; });
     return 0;
 }
 
 void evhttp_connection_free_on_completion(evhttp_connection* evcon) {
-    evloom::libevent::http::adjust(evcon, [](auto& settings) { settings.frees_itself = true; });
+    adjust(evcon, [](auto& settings) { settings.frees_itself = true; });
 }
 
 void evhttp_connection_set_local_address(evhttp_connection* evcon, const char* address) {
-    evloom::libevent::http::adjust(evcon, [&](auto& settings) {
-        settings.local_name.reset(address != nullptr ? evloom::libevent::duplicate(address)
-                                                     : nullptr);
+    adjust(evcon, [&](auto& settings) {
+        settings.local_name.reset(address != nullptr ? duplicate(address) : nullptr);
     });
 }
 
 void evhttp_connection_set_local_port(evhttp_connection* evcon, ev_uint16_t port) {
-    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.local_port = port; });
+    adjust(evcon, [&](auto& settings) { settings.local_port = port; });
 }
 
 void evhttp_connection_set_retries(evhttp_connection* evcon, int retry_max) {
-    evloom::libevent::http::adjust(evcon, [&](auto& settings) { settings.retries = retry_max; });
+    adjust(evcon, [&](auto& settings) { settings.retries = retry_max; });
 }
 
 void evhttp_connection_set_initial_retry_tv(evhttp_connection* evcon, const timeval* tv) {
-    using namespace evloom::libevent::http;
     adjust(evcon, [&](auto& settings) {
         settings.first_retry = tv != nullptr ? *tv : ClientConnection::Settings{}.first_retry;
     });

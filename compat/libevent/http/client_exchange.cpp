@@ -59,7 +59,7 @@ bool ClientConnection::write_request(Request& request) {
     head.fields = fields.all();
     head.version = request.version();
     head.length = size;
-    head.automatic = {.framing = false, .connection = false};
+    head.adds_framing = head.adds_connection = false;
     head.already_framed = true;
     head.method = method_of(request.type);
     head.target = *request.uri != '\0' ? request.uri : "/";
@@ -193,8 +193,7 @@ void ClientConnection::send_body(Request& request) {
 
 // Programs take each chunk for a message of their own protocol, so they get only whole ones.
 void ClientConnection::announce_piece(Request& request) {
-    if (request.chunk_cb != nullptr &&
-        (request.chunked == 0 || machine_.reader().remaining() == 0)) {
+    if (request.chunk_cb != nullptr && (request.chunked == 0 || machine_.remaining() == 0)) {
         call_recorded(request.chunk_cb, &request, request.cb_arg);
         evbuffer_drain(request.input_buffer, net::Buffer::npos);
     }

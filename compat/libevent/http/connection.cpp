@@ -50,6 +50,9 @@ Descriptor bound_socket(const char* address, std::uint16_t port, int family, boo
 
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent;
+using namespace evloom::libevent::http;
+
 evhttp_connection::evhttp_connection(event_base* on, Peer peer, bufferevent* supplied, int fd)
     : base{on}, peer_name{std::move(peer.name)}, peer_port{peer.port},
       stream_{supplied != nullptr ? supplied : bufferevent_socket_new(on, fd, 0)},
@@ -66,7 +69,7 @@ void evhttp_connection::free() {
         return;
     }
     wind_up();
-    if (!evloom::libevent::Bufferevent::of(stream_).has_option(BEV_OPT_CLOSE_ON_FREE)) {
+    if (!Bufferevent::of(stream_).has_option(BEV_OPT_CLOSE_ON_FREE)) {
         close_socket();
     } else if (const int fd = bufferevent_getfd(stream_); fd >= 0) {
         ::shutdown(fd, SHUT_WR);
@@ -91,8 +94,7 @@ void evhttp_connection::close_socket() {
 
 void evhttp_connection::announce_close() {
     if (on_close != nullptr) {
-        evloom::libevent::contained("a close callback",
-                                    [this] { call_recorded(on_close, this, on_close_argument); });
+        contained("a close callback", [this] { call_recorded(on_close, this, on_close_argument); });
     }
 }
 
@@ -160,7 +162,7 @@ void evhttp_connection::stop_receiving() {
 }
 
 bool evhttp_connection::input_piles_up() const noexcept {
-    return input().size() > evloom::libevent::http::most_unwanted_input;
+    return input().size() > most_unwanted_input;
 }
 
 void evhttp_connection::start_writing() {
@@ -232,11 +234,11 @@ const sockaddr* evhttp_connection_get_addr(evhttp_connection* evcon) {
 
 void evhttp_connection_set_max_headers_size(evhttp_connection* evcon,
                                             ev_ssize_t new_max_headers_size) {
-    evcon->limits.head = evloom::libevent::http::SizeLimits::from(new_max_headers_size);
+    evcon->limits.head = SizeLimits::from(new_max_headers_size);
 }
 
 void evhttp_connection_set_max_body_size(evhttp_connection* evcon, ev_ssize_t new_max_body_size) {
-    evcon->limits.body = evloom::libevent::http::SizeLimits::from(new_max_body_size);
+    evcon->limits.body = SizeLimits::from(new_max_body_size);
 }
 
 void evhttp_connection_set_timeout_tv(evhttp_connection* evcon, const timeval* tv) {

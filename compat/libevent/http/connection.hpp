@@ -155,9 +155,8 @@ evloom::net::http::wire::Step evhttp_connection::step_of(Machine& machine, evbuf
     using evloom::net::http::wire::Framing;
     const evbuffer::Transfer transfer{from, *to.input_buffer};
     const auto step = machine.next(to.input_buffer->bytes);
-    const auto& reader = machine.reader();
-    const bool counted = reader.framing() == Framing::none || reader.framing() == Framing::length;
-    to.body_size = static_cast<std::size_t>(reader.received());
-    to.ntoread = counted ? static_cast<ev_int64_t>(reader.remaining()) : -1;
+    const bool counted = machine.framing() == Framing::none || machine.framing() == Framing::length;
+    to.body_size = static_cast<std::size_t>(machine.received());
+    to.ntoread = counted ? static_cast<ev_int64_t>(machine.remaining()) : -1;
     return step;
 }

@@ -22,23 +22,6 @@ std::pmr::string percent_encoded(std::string_view text, bool space_to_plus) {
     return encoded;
 }
 
-std::string_view entity_for(char letter) noexcept {
-    switch (letter) {
-    case '<':
-        return "&lt;";
-    case '>':
-        return "&gt;";
-    case '"':
-        return "&quot;";
-    case '\'':
-        return "&#039;";
-    case '&':
-        return "&amp;";
-    default:
-        return {};
-    }
-}
-
 /// What `make` returns, for the program to free.
 template <typename Make>
 char* hand_over(Make make) {
@@ -55,18 +38,21 @@ std::pmr::string percent_decoded(std::string_view text, char plus) {
 }
 
 std::pmr::string html_escaped(std::string_view text) {
+    constexpr std::string_view special = "<>\"'&";
+    constexpr std::array<std::string_view, 5> entities{"&lt;", "&gt;", "&quot;", "&#039;", "&amp;"};
     std::pmr::string escaped = new_string();
     for (const char& letter : text) {
-        const std::string_view entity = entity_for(letter);
-        escaped += entity.empty() ? std::string_view{&letter, 1} : entity;
+        const std::size_t found = special.find(letter);
+        escaped += found < entities.size() ? entities[found] : std::string_view{&letter, 1};
     }
     return escaped;
 }
 
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent::http;
+
 char* evhttp_uriencode(const char* str, ev_ssize_t size, int space_to_plus) {
-    using namespace evloom::libevent::http;
     const std::string_view text =
         size < 0 ? str : std::string_view{str, static_cast<std::size_t>(size)};
     return hand_over([&] { return percent_encoded(text, space_to_plus != 0); });
@@ -77,7 +63,6 @@ char* evhttp_encode_uri(const char* str) {
 }
 
 char* evhttp_uridecode(const char* uri, int decode_plus, size_t* size_out) {
-    using namespace evloom::libevent::http;
     return hand_over([&] {
         std::pmr::string decoded = percent_decoded(uri, decode_plus != 0 ? ' ' : '+');
         if (size_out != nullptr) {
@@ -88,7 +73,6 @@ char* evhttp_uridecode(const char* uri, int decode_plus, size_t* size_out) {
 }
 
 char* evhttp_decode_uri(const char* uri) {
-    using namespace evloom::libevent::http;
     const std::string_view text = uri;
     const std::string_view path = text.substr(0, text.find('?'));
     return hand_over([&] {
@@ -97,6 +81,5 @@ char* evhttp_decode_uri(const char* uri) {
 }
 
 char* evhttp_htmlescape(const char* html) {
-    using namespace evloom::libevent::http;
     return html == nullptr ? nullptr : hand_over([&] { return html_escaped(html); });
 }

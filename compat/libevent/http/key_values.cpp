@@ -58,25 +58,26 @@ bool header_has(const evkeyvalq& list, const char* key, std::string_view token) 
 
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent;
+using namespace evloom::libevent::http;
+
 const char* evhttp_find_header(const evkeyvalq* headers, const char* key) {
-    const evkeyval* pair = evloom::libevent::http::find_pair(*headers, key);
+    const evkeyval* pair = find_pair(*headers, key);
     return pair != nullptr ? pair->value : nullptr;
 }
 
 int evhttp_add_header(evkeyvalq* headers, const char* key, const char* value) {
-    using namespace evloom::libevent::http;
     if (key == nullptr || value == nullptr || !wire::fits_in_line(key) ||
         !wire::fits_in_line(value)) {
         return -1;
     }
-    return evloom::libevent::or_else(-1, [&] {
+    return or_else(-1, [&] {
         add_pair(*headers, key, value);
         return 0;
     });
 }
 
 int evhttp_remove_header(evkeyvalq* headers, const char* key) {
-    using namespace evloom::libevent::http;
     evkeyval* pair = find_pair(*headers, key);
     if (pair == nullptr) {
         return -1;
@@ -87,14 +88,13 @@ int evhttp_remove_header(evkeyvalq* headers, const char* key) {
 
 void evhttp_clear_headers(evkeyvalq* headers) {
     while (headers->tqh_first != nullptr) {
-        evloom::libevent::http::remove_pair(*headers, headers->tqh_first);
+        remove_pair(*headers, headers->tqh_first);
     }
 }
 
 int evhttp_parse_query_str(const char* uri, evkeyvalq* headers) {
-    using namespace evloom::libevent::http;
     TAILQ_INIT(headers);
-    if (evloom::libevent::or_else(false, [&] { return add_arguments(*headers, or_empty(uri)); })) {
+    if (or_else(false, [&] { return add_arguments(*headers, or_empty(uri)); })) {
         return 0;
     }
     evhttp_clear_headers(headers);

@@ -104,9 +104,12 @@ void Request::count_trailers(const net::http::Headers& trailers) noexcept {
 
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent;
+using namespace evloom::libevent::http;
+
 evhttp_request* evhttp_request_new(void (*cb)(evhttp_request*, void*), void* arg) {
-    return evloom::libevent::or_else<evhttp_request*>(nullptr, [&] {
-        auto* request = new evloom::libevent::http::Request;
+    return or_else<evhttp_request*>(nullptr, [&] {
+        auto* request = new Request;
         request->cb = cb;
         request->cb_arg = arg;
         return request;
@@ -114,7 +117,7 @@ evhttp_request* evhttp_request_new(void (*cb)(evhttp_request*, void*), void* arg
 }
 
 void evhttp_request_free(evhttp_request* req) {
-    auto& request = evloom::libevent::http::Request::of(req);
+    auto& request = Request::of(req);
     if (request.evcon != nullptr) {
         request.evcon->forget(request);
     }
@@ -122,7 +125,7 @@ void evhttp_request_free(evhttp_request* req) {
 }
 
 void evhttp_cancel_request(evhttp_request* req) {
-    auto& request = evloom::libevent::http::Request::of(req);
+    auto& request = Request::of(req);
     if (request.evcon != nullptr) {
         request.evcon->cancel(request);
     } else {
@@ -146,12 +149,12 @@ const char* evhttp_request_get_host(evhttp_request* req) {
         return req->uri_elems->host.get();
     }
     const char* const field = evhttp_find_header(req->input_headers, "Host");
-    const std::string_view host = evloom::libevent::http::or_empty(field);
+    const std::string_view host = or_empty(field);
     const std::size_t colon = host.find_last_not_of("0123456789");
     if (colon == std::string_view::npos || colon == 0 || host[colon] != ':') {
         return field;
     }
-    req->host_cache = evloom::libevent::duplicate(host.substr(0, colon));
+    req->host_cache = duplicate(host.substr(0, colon));
     return req->host_cache;
 }
 

@@ -62,10 +62,10 @@ evhttp_bound_socket* accept_on(evhttp& server, int fd) {
 } // namespace
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent;
+using namespace evloom::libevent::http;
+
 evhttp::~evhttp() {
-    if (freed != nullptr) {
-        *freed = true;
-    }
     while (!sockets.empty()) {
         evhttp_del_accept_socket(this, &sockets.front());
     }
@@ -81,13 +81,11 @@ evhttp::~evhttp() {
 }
 
 evhttp* evhttp::find_host(const char* name) {
-    using namespace evloom::libevent::http;
     evhttp* const aliased = host_with_alias(*this, name);
     return aliased != nullptr ? aliased : host_with_pattern(*this, name);
 }
 
 evhttp::Handler evhttp::find_handler(evhttp_request& request) {
-    using namespace evloom::libevent::http;
     const char* const name = hosts.empty() ? nullptr : evhttp_request_get_host(&request);
     const evhttp* const named = name != nullptr ? find_host(name) : nullptr;
     const evhttp& host = named != nullptr ? *named : *this;
@@ -99,7 +97,7 @@ evhttp::Handler evhttp::find_handler(evhttp_request& request) {
 }
 
 evhttp* evhttp_new(event_base* base) {
-    return evloom::libevent::or_else<evhttp*>(nullptr, [&] { return new evhttp{base}; });
+    return or_else<evhttp*>(nullptr, [&] { return new evhttp{base}; });
 }
 
 evhttp* evhttp_start(const char* address, ev_uint16_t port) {
@@ -115,15 +113,15 @@ void evhttp_free(evhttp* http) {
 // Sockets
 
 evhttp_bound_socket* evhttp_bind_listener(evhttp* http, evconnlistener* listener) {
-    return evloom::libevent::or_else<evhttp_bound_socket*>(nullptr, [&] {
+    return or_else<evhttp_bound_socket*>(nullptr, [&] {
         http->sockets.push_back({listener});
-        evconnlistener_set_cb(listener, evloom::libevent::http::on_accepted, http);
+        evconnlistener_set_cb(listener, on_accepted, http);
         return &http->sockets.back();
     });
 }
 
 evhttp_bound_socket* evhttp_accept_socket_with_handle(evhttp* http, evutil_socket_t fd) {
-    return evloom::libevent::http::accept_on(*http, fd);
+    return accept_on(*http, fd);
 }
 
 int evhttp_accept_socket(evhttp* http, evutil_socket_t fd) {
@@ -132,7 +130,6 @@ int evhttp_accept_socket(evhttp* http, evutil_socket_t fd) {
 
 evhttp_bound_socket* evhttp_bind_socket_with_handle(evhttp* http, const char* address,
                                                     ev_uint16_t port) {
-    using namespace evloom::libevent::http;
     evloom::Descriptor socket = bound_socket(address, port, AF_UNSPEC, true);
     evhttp_bound_socket* const bound = socket.get() < 0 ? nullptr : accept_on(*http, socket.get());
     if (bound != nullptr) {
@@ -170,7 +167,7 @@ evutil_socket_t evhttp_bound_socket_get_fd(evhttp_bound_socket* bound_socket) {
 
 int evhttp_set_cb(evhttp* http, const char* path, void (*cb)(evhttp_request*, void*),
                   void* cb_arg) {
-    return evloom::libevent::or_else(-2, [&] {
+    return or_else(-2, [&] {
         return http->routes.emplace(path, evhttp::Handler{cb, cb_arg}).second ? 0 : -1;
     });
 }
@@ -196,8 +193,8 @@ int evhttp_add_virtual_host(evhttp* http, const char* pattern, evhttp* vhost) {
     if (vhost == root || vhost->parent != nullptr || !vhost->sockets.empty()) {
         return -1;
     }
-    return evloom::libevent::or_else(-1, [&] {
-        vhost->pattern = evloom::libevent::http::copy_of(pattern);
+    return or_else(-1, [&] {
+        vhost->pattern = copy_of(pattern);
         http->hosts.push_back(vhost);
         vhost->parent = http;
         return 0;
@@ -214,14 +211,14 @@ int evhttp_remove_virtual_host(evhttp* http, evhttp* vhost) {
 }
 
 int evhttp_add_server_alias(evhttp* http, const char* alias) {
-    return evloom::libevent::or_else(-1, [&] {
-        http->aliases.push_back(evloom::libevent::http::copy_of(alias));
+    return or_else(-1, [&] {
+        http->aliases.push_back(copy_of(alias));
         return 0;
     });
 }
 
 int evhttp_remove_server_alias(evhttp* http, const char* alias) {
-    const auto found = evloom::libevent::http::find_alias(*http, alias);
+    const auto found = find_alias(*http, alias);
     if (found == http->aliases.end()) {
         return -1;
     }
@@ -237,16 +234,15 @@ void evhttp_set_bevcb(evhttp* http, bufferevent* (*cb)(event_base*, void*), void
 }
 
 void evhttp_set_max_headers_size(evhttp* http, ev_ssize_t max_headers_size) {
-    http->limits.head = evloom::libevent::http::SizeLimits::from(max_headers_size);
+    http->limits.head = SizeLimits::from(max_headers_size);
 }
 
 void evhttp_set_max_body_size(evhttp* http, ev_ssize_t max_body_size) {
-    http->limits.body = evloom::libevent::http::SizeLimits::from(max_body_size);
+    http->limits.body = SizeLimits::from(max_body_size);
 }
 
 void evhttp_set_default_content_type(evhttp* http, const char* content_type) {
-    const bool usable =
-        content_type != nullptr && evloom::net::http::wire::fits_in_line(content_type);
+    const bool usable = content_type != nullptr && wire::fits_in_line(content_type);
     http->default_content_type = usable ? content_type : nullptr;
 }
 

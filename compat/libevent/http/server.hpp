@@ -44,8 +44,9 @@ struct evhttp final : evloom::libevent::Hooked {
 
     bufferevent* (*make_stream)(event_base*, void*) = nullptr;
     void* make_stream_argument = nullptr;
-    /// While make_stream runs, where the destructor leaves word.
-    bool* freed = nullptr;
+    /// A weak pointer to this tells whether a callback has freed the server.
+    std::shared_ptr<void> lifetime = std::allocate_shared<char>(
+        std::pmr::polymorphic_allocator<>{evloom::libevent::hooked_memory()});
     /// The program's, or null.
     const char* default_content_type = "text/html; charset=ISO-8859-1";
     evloom::libevent::http::SizeLimits limits;

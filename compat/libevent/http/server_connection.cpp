@@ -53,19 +53,12 @@ ServerConnection::Peer ServerConnection::peer_at(const sockaddr& address, sockle
 
 void ServerConnection::open(evhttp& server, Descriptor socket, const sockaddr& peer,
                             socklen_t size) {
-    bool server_freed = false;
-    // The callback may run the loop, and so be called again.
-    bool* const outer = std::exchange(server.freed, &server_freed);
+    const std::weak_ptr<void> alive = server.lifetime;
     bufferevent* const supplied = server.make_stream != nullptr
                                       ? server.make_stream(server.base, server.make_stream_argument)
                                       : nullptr;
-    if (!server_freed) {
-        server.freed = outer;
-    } else if (outer != nullptr) {
-        *outer = true;
-    }
     auto* const made = or_else<ServerConnection*>(nullptr, [&] {
-        return server_freed
+        return alive.expired()
                    ? nullptr
                    : new ServerConnection{server, peer_at(peer, size), supplied, socket.get()};
     });
@@ -142,7 +135,7 @@ bool ServerConnection::serve_one() {
 
 // Gives `wait`, `end`, `error` or `close`.
 wire::Step ServerConnection::read_request() {
-    if (request_ == nullptr && input().empty() && !machine_.reader().input_ended()) {
+    if (request_ == nullptr && input().empty() && !machine_.input_ended()) {
         return wire::Step::wait;
     }
     if (request_ == nullptr) {
@@ -160,7 +153,7 @@ wire::Step ServerConnection::read_request() {
             error = take_head();
         } else if (step == wire::Step::upgrade) {
             // The program has not taken the bufferevent over, so libevent would speak HTTP again.
-            const bool ended = machine_.reader().input_ended();
+            const bool ended = machine_.input_ended();
             restart(machine_, wire::Tolerance::keep);
             if (ended) {
                 machine_.end_input();

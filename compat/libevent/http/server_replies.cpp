@@ -100,8 +100,8 @@ wire::ReplyHead ServerConnection::make_head(std::uint64_t length) {
     wire::ReplyHead head;
     head.fields = fields.all();
     head.version = request.version();
-    head.automatic = {.framing = false,
-                      .connection = !old && (request.flags & EVHTTP_PROXY_REQUEST) == 0};
+    head.adds_framing = false;
+    head.adds_connection = !old && (request.flags & EVHTTP_PROXY_REQUEST) == 0;
     head.already_framed = whole;
     head.status = request.response_code;
     head.reason = request.response_code_line;
@@ -195,7 +195,7 @@ void ServerConnection::begin_reply() {
 }
 
 void ServerConnection::send_piece(evbuffer& piece, Callback on_sent, void* argument) {
-    if (state_ != State::handling || !machine_.replying() || piece.bytes.empty()) {
+    if (state_ != State::handling || !machine_.sending() || piece.bytes.empty()) {
         return;
     }
     const bool written = or_else(false, [&] {
@@ -225,7 +225,7 @@ void ServerConnection::end_reply() {
     const bool ended = or_else(false, [&] {
         const evbuffer::Batch batch{*stream().output};
         const bool kept_alive = machine_.keep_alive();
-        if (!machine_.replying() || machine_.end_reply() == net::http::Error::length_mismatch) {
+        if (!machine_.sending() || machine_.end_reply() == net::http::Error::length_mismatch) {
             end_unframed_reply(kept_alive);
         }
         state_ = State::sending;
@@ -248,15 +248,15 @@ void ServerConnection::end_reply() {
 
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent::http;
+
 void evhttp_send_reply(evhttp_request* req, int code, const char* reason, evbuffer* databuf) {
-    using namespace evloom::libevent::http;
     if (ServerConnection* const connection = connection_or_free(req)) {
         set_status(*req, code, reason) ? connection->reply(databuf) : connection->free();
     }
 }
 
 void evhttp_send_reply_start(evhttp_request* req, int code, const char* reason) {
-    using namespace evloom::libevent::http;
     if (ServerConnection* const connection = ServerConnection::of(*req)) {
         set_status(*req, code, reason) ? connection->begin_reply() : connection->break_off();
     }
@@ -264,7 +264,7 @@ void evhttp_send_reply_start(evhttp_request* req, int code, const char* reason) 
 
 void evhttp_send_reply_chunk_with_cb(evhttp_request* req, evbuffer* databuf,
                                      void (*cb)(evhttp_connection*, void*), void* arg) {
-    if (auto* const connection = evloom::libevent::http::ServerConnection::of(*req)) {
+    if (auto* const connection = ServerConnection::of(*req)) {
         connection->send_piece(*databuf, cb, arg);
     }
 }
@@ -274,7 +274,7 @@ void evhttp_send_reply_chunk(evhttp_request* req, evbuffer* databuf) {
 }
 
 void evhttp_send_reply_end(evhttp_request* req) {
-    if (auto* const connection = evloom::libevent::http::connection_or_free(req)) {
+    if (auto* const connection = connection_or_free(req)) {
         connection->end_reply();
     }
 }

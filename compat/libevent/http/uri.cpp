@@ -161,14 +161,16 @@ std::optional<std::pmr::string> joined(const evhttp_uri& uri) {
 } // namespace
 } // namespace evloom::libevent::http
 
+using namespace evloom::libevent;
+using namespace evloom::libevent::http;
+
 std::unique_ptr<evhttp_uri> evhttp_uri::parse(std::string_view text, unsigned flags) {
     auto uri = std::make_unique<evhttp_uri>();
     uri->flags = flags;
-    return evloom::libevent::http::take_parts(*uri, text) ? std::move(uri) : nullptr;
+    return take_parts(*uri, text) ? std::move(uri) : nullptr;
 }
 
 std::unique_ptr<evhttp_uri> evhttp_uri::parse_authority(std::string_view text) {
-    using namespace evloom::libevent::http;
     auto uri = std::make_unique<evhttp_uri>();
     uri->path = copy_of("");
     return take_authority(*uri, text.substr(0, text.find_first_of("/?#"))) ? std::move(uri)
@@ -176,12 +178,12 @@ std::unique_ptr<evhttp_uri> evhttp_uri::parse_authority(std::string_view text) {
 }
 
 evhttp_uri* evhttp_uri_new() {
-    return evloom::libevent::or_else<evhttp_uri*>(nullptr, [] { return new evhttp_uri; });
+    return or_else<evhttp_uri*>(nullptr, [] { return new evhttp_uri; });
 }
 
 evhttp_uri* evhttp_uri_parse_with_flags(const char* source_uri, unsigned flags) {
-    return evloom::libevent::or_else<evhttp_uri*>(
-        nullptr, [&] { return evhttp_uri::parse(source_uri, flags).release(); });
+    return or_else<evhttp_uri*>(nullptr,
+                                [&] { return evhttp_uri::parse(source_uri, flags).release(); });
 }
 
 evhttp_uri* evhttp_uri_parse(const char* source_uri) {
@@ -196,8 +198,8 @@ char* evhttp_uri_join(evhttp_uri* uri, char* buf, size_t limit) {
     if (uri == nullptr || buf == nullptr) {
         return nullptr;
     }
-    return evloom::libevent::or_else<char*>(nullptr, [&]() -> char* {
-        const auto text = evloom::libevent::http::joined(*uri);
+    return or_else<char*>(nullptr, [&]() -> char* {
+        const auto text = joined(*uri);
         if (!text || text->size() >= limit) {
             return nullptr;
         }
@@ -227,7 +229,6 @@ const char* evhttp_uri_get_scheme(const evhttp_uri* uri) {
 }
 
 int evhttp_uri_set_scheme(evhttp_uri* uri, const char* scheme) {
-    using namespace evloom::libevent::http;
     return set_part(uri->scheme, scheme, is_scheme, uri->flags);
 }
 
@@ -236,7 +237,6 @@ const char* evhttp_uri_get_userinfo(const evhttp_uri* uri) {
 }
 
 int evhttp_uri_set_userinfo(evhttp_uri* uri, const char* userinfo) {
-    using namespace evloom::libevent::http;
     return set_part(uri->userinfo, userinfo, is_userinfo, uri->flags);
 }
 
@@ -245,7 +245,6 @@ const char* evhttp_uri_get_host(const evhttp_uri* uri) {
 }
 
 int evhttp_uri_set_host(evhttp_uri* uri, const char* host) {
-    using namespace evloom::libevent::http;
     return set_part(uri->host, host, is_uri_host, uri->flags);
 }
 
@@ -254,7 +253,6 @@ const char* evhttp_uri_get_path(const evhttp_uri* uri) {
 }
 
 int evhttp_uri_set_path(evhttp_uri* uri, const char* path) {
-    using namespace evloom::libevent::http;
     return set_part(uri->path, path, is_path, uri->flags);
 }
 
@@ -263,7 +261,6 @@ const char* evhttp_uri_get_query(const evhttp_uri* uri) {
 }
 
 int evhttp_uri_set_query(evhttp_uri* uri, const char* query) {
-    using namespace evloom::libevent::http;
     return set_part(uri->query, query, is_query, uri->flags);
 }
 
@@ -272,6 +269,5 @@ const char* evhttp_uri_get_fragment(const evhttp_uri* uri) {
 }
 
 int evhttp_uri_set_fragment(evhttp_uri* uri, const char* fragment) {
-    using namespace evloom::libevent::http;
     return set_part(uri->fragment, fragment, is_fragment, uri->flags);
 }

@@ -92,6 +92,7 @@ TEST_F(HttpLog, HearsOfEachRefusalOnce) {
         {"hello there\r\n\r\n", "hello there 400" + because(Error::bad_start_line)},
         {"GET /a HTTP/2.0\r\n\r\n", "GET /a 505" + because(Error::bad_version)},
         {ask("GET /a", "A : b\r\n"), "GET /a 400" + because(Error::bad_field)},
+        {ask("GET /a b", "A : b\r\n"), "GET /a b 400" + because(Error::bad_field)},
         {"GET /a HTTP/1.1\r\n\r\n", "GET /a 400" + because(Error::bad_host)},
         {ask("GET /.."), "GET /.. 400" + because(Error::bad_target)},
         {"GET /" + std::string(300 * kib, 'a'),

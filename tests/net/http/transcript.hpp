@@ -79,7 +79,8 @@ private:
     void act(Step step) {
         if constexpr (serves) {
             http::wire::ReplyHead reply;
-            const std::string_view target = machine_.head().target;
+            const bool has_head = step == Step::head || step == Step::hold;
+            const std::string_view target = has_head ? machine_.head().target : "";
             if (step == Step::error) {
                 reply.status = http::status_for(machine_.error());
             } else if (target == "/upgrade") {
@@ -103,7 +104,7 @@ private:
 
     void note_head() {
         const http::wire::Head& head = machine_.head();
-        text_ += serves ? head.method + ' ' + head.target
+        text_ += serves ? std::string{head.method} + ' ' + std::string{head.target}
                         : std::to_string(head.status) + ' ' + head.reason;
         text_ += ' ' + std::to_string(head.version) + ' ';
         note_fields(head.headers);

@@ -49,8 +49,10 @@ public:
     explicit Exchange(serving::ExchangeState& state) noexcept;
     Exchange(const Exchange& other) noexcept;
     Exchange(Exchange&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
-    Exchange& operator=(const Exchange& other) noexcept;
-    Exchange& operator=(Exchange&& other) noexcept;
+    Exchange& operator=(Exchange other) noexcept {
+        std::swap(state_, other.state_);
+        return *this;
+    }
     ~Exchange();
 
     explicit operator bool() const noexcept { return state_ != nullptr; }

@@ -9,7 +9,7 @@ namespace evloom::net::http {
 
 namespace serving {
 class Router;
-class RouteTable;
+struct RouteTable;
 } // namespace serving
 
 struct RouteOptions {
@@ -94,7 +94,7 @@ public:
     /// The part of the set that is for one host, whatever the letter case, port or final dot. From
     /// this call on, that host has only the routes that are added to the part. It has the part's
     /// middleware and that of the whole set. Throws std::invalid_argument for a malformed name.
-    Routes host(std::string_view name);
+    Routes host(std::string_view name) const;
 
 private:
     friend class Server;

@@ -62,7 +62,7 @@ struct ServerOptions {
 ///
 /// A forked child goes on listening. The connections that were open stay the parent's: in the child
 /// their exchanges close with std::errc::operation_canceled, and their tasks are cancelled.
-class EVLOOM_API Server {
+class EVLOOM_API Server : protected Routes {
 public:
     /// Puts a layer, such as TLS, over the transport of a new connection.
     using Wrapper = std::function<std::unique_ptr<Transport>(Loop&, std::unique_ptr<Transport>)>;
@@ -77,40 +77,17 @@ public:
     ~Server();
 
     /// The routes and the middleware that are in use, to which more may be added at any time.
-    Routes routes() const noexcept;
+    Routes routes() const noexcept { return *this; }
     /// Replaces them all at once. A request whose head has been read keeps the former ones, which
     /// live until its exchange closes.
     void set_routes(const Routes& routes) noexcept;
 
     // Short for the same calls on routes().
-
-    template <std::invocable<const Exchange&> F>
-    void route(std::string_view method, std::string_view pattern, F handler,
-               const RouteOptions& options = {}) {
-        routes().route(method, pattern, std::move(handler), options);
-    }
-
-    template <typename F>
-    void get(std::string_view pattern, F handler, const RouteOptions& options = {}) {
-        route("GET", pattern, std::move(handler), options);
-    }
-
-    template <typename F>
-    void post(std::string_view pattern, F handler, const RouteOptions& options = {}) {
-        route("POST", pattern, std::move(handler), options);
-    }
-
-    template <typename F>
-    void use(std::string_view prefix, F middleware) {
-        routes().use(prefix, std::move(middleware));
-    }
-
-    template <typename F>
-    void use(F middleware) {
-        routes().use(std::move(middleware));
-    }
-
-    Routes host(std::string_view name) const { return routes().host(name); }
+    using Routes::get;
+    using Routes::host;
+    using Routes::post;
+    using Routes::route;
+    using Routes::use;
 
     /// Listens on a TCP or Unix address, and returns it with the port that was picked. Throws
     /// std::system_error, or after shutdown() std::logic_error.
