@@ -26,6 +26,7 @@ evloom_add_part(evloom_api
   tasks/frame_memory.cpp
   tasks/permits.cpp
   tasks/relay.cpp
+  tasks/scheduler.cpp
   tasks/task_group.cpp
   tasks/together.cpp
   threads/inbox.cpp

@@ -13,27 +13,26 @@ namespace evloom::core {
 /// budget, and those that exceed it are postponed to the next iteration.
 class CallbackBudget {
 public:
-    /// Returns false if the watcher must be postponed.
-    bool admits(const Head& watcher) noexcept {
-        return watcher.generation != counted || (watcher.flags & Head::internal) != 0 ||
-               --left_ >= 0;
+    /// The generation of an event that has been postponed. It is sure to be delivered in the next
+    /// iteration, with a few free links after it.
+    static constexpr Head::Generation postponed{12};
+
+    /// Returns false if the event must be postponed.
+    bool admits(Head::Generation event) noexcept { return event != counted || --left_ >= 0; }
+
+    /// An internal watcher starts a new chain.
+    static Head::Generation generation_of(const Head& watcher) noexcept {
+        return (watcher.flags & Head::internal) != 0 ? Head::Generation{} : watcher.generation;
     }
 
-    /// The generation of the events that the watcher's callback will feed.
-    static Head::Generation generation_after(const Head& watcher) noexcept {
-        const int own = (watcher.flags & Head::internal) != 0 ? 0 : int(watcher.generation);
-        return std::min(Head::Generation(own + 1), counted);
+    /// The generation of the events that an event sets off.
+    static Head::Generation after(Head::Generation event) noexcept {
+        return std::min(Head::Generation(int(event) + 1), counted);
     }
 
-    /// For a watcher that has just been postponed. It is sure to be called in the next iteration,
-    /// with a few free links after it.
-    static void note_postponed(Head& watcher) noexcept {
-        watcher.generation = Head::Generation{12};
-    }
-
-    /// For a watcher that has just been fed, in a chain that is sure to end.
-    static void exempt(Head& watcher) noexcept {
-        watcher.generation = std::min(watcher.generation, Head::Generation(int(counted) - 1));
+    /// For an event in a chain that is sure to end.
+    static void exempt(Head::Generation& event) noexcept {
+        event = std::min(event, Head::Generation(int(counted) - 1));
     }
 
 private:

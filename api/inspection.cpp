@@ -3,8 +3,6 @@
 #include "api/native_engine.hpp"
 #include "core/watchers/watchers.hpp"
 
-#include <evloom/detail/fiber.hpp>
-
 #include <array>
 
 namespace evloom {
@@ -79,7 +77,7 @@ std::vector<WatcherInfo> Loop::keeping_alive() const {
 }
 
 std::vector<TaskInfo> Loop::waiting_tasks() const {
-    return coro::Fiber::describe(engine_->fibers());
+    return engine_->scheduler().waiting_tasks();
 }
 
 void Loop::on_slow_callback(Delay threshold, std::function<void(const SlowCallback&)> hook) {

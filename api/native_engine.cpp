@@ -28,6 +28,7 @@ NativeEngine::~NativeEngine() = default;
 void NativeEngine::close() noexcept {
     assert_thread();
     closing_ = true;
+    saved_exception_ = nullptr;
     if (inbox_) {
         inbox_->close();
     }
@@ -37,7 +38,13 @@ void NativeEngine::close() noexcept {
     release_postponed();
     while (take_pending()) {
     }
-    invoke_cleanup_watchers_safely();
+    while (scheduler_.has_fibers()) {
+        call_while_closing([this] { scheduler_.end_oldest_fiber(); });
+    }
+    call_while_closing([this] { invoke_cleanup_watchers(); });
+    while (pending_count() != 0) {
+        call_while_closing([this] { invoke_pending(); });
+    }
     // Atomic, because another thread may be sending to an Async.
     visit([](const WatcherView& view) { std::atomic_ref{view.watcher->slot}.store(0); });
     engine_ref_->engine = nullptr;
@@ -76,21 +83,18 @@ void NativeEngine::list_thread_work(std::vector<WatcherInfo>& found) {
     }
 }
 
-void NativeEngine::invoke_cleanup_watchers_safely() noexcept {
+void NativeEngine::call_while_closing(const std::function<void()>& step) noexcept {
     constexpr const char* what_happened = "a callback threw while the loop was being destroyed";
-    saved_exception_ = nullptr;
-    for (bool first = true; first || pending_count() != 0; first = false) {
-        release_postponed();
-        try {
-            first ? invoke_cleanup_watchers() : dispatch();
-        } catch (const std::exception& error) {
-            // Formatted in place, because nothing may throw here.
-            std::array<char, 256> message{};
-            std::snprintf(message.data(), message.size(), "%s: %s", what_happened, error.what());
-            log(message.data());
-        } catch (...) {
-            log(what_happened);
-        }
+    try {
+        const Uncancellable guard;
+        step();
+    } catch (const std::exception& error) {
+        // Formatted in place, because nothing may throw here.
+        std::array<char, 256> message{};
+        std::snprintf(message.data(), message.size(), "%s: %s", what_happened, error.what());
+        log(message.data());
+    } catch (...) {
+        log(what_happened);
     }
 }
 
@@ -128,11 +132,12 @@ void NativeEngine::dispatch() {
     const Hold<Engine> hold{*this};
     // Tasks and the network classes cannot be unwound at just any system call.
     const Uncancellable guard;
-    CallbackBudget budget;
+    budget_ = {};
     int events_so_far = 0;
     while (const auto event = take_pending()) {
         Head& watcher = *event->watcher;
-        bool waits = !budget.admits(watcher) && !closing_;
+        const Head::Generation generation = CallbackBudget::generation_of(watcher);
+        bool waits = !budget_.admits(generation) && !closing_;
         if (watcher.priority != CatchUp::last_priority) [[likely]] {
             events_so_far |= event->events;
         } else if (events_so_far != 0 && !closing_) {
@@ -140,10 +145,10 @@ void NativeEngine::dispatch() {
         }
         if (waits) [[unlikely]] {
             postpone(watcher, event->events);
-            CallbackBudget::note_postponed(watcher);
+            watcher.generation = CallbackBudget::postponed;
             continue;
         }
-        set_generation(CallbackBudget::generation_after(watcher));
+        set_generation(CallbackBudget::after(generation));
         const auto recorded = recording.event(watcher);
         if (slow_hook_) [[unlikely]] {
             call_and_time(watcher, event->events);

@@ -3,10 +3,10 @@
 #include "api/callback_budget.hpp"
 #include "api/catch_up.hpp"
 #include "api/recorder/recording.hpp"
+#include "api/tasks/scheduler.hpp"
 #include "api/virtual_time.hpp"
 #include "core/loop/engine.hpp"
 
-#include <evloom/continuation.hpp>
 #include <evloom/events.hpp>
 #include <evloom/hold.hpp>
 
@@ -71,8 +71,7 @@ public:
     /// Adds what keeps the loop alive without being an active watcher.
     void list_thread_work(std::vector<WatcherInfo>& found);
 
-    /// The fibers that have not ended.
-    coro::WaitQueue& fibers() noexcept { return fibers_; }
+    coro::Scheduler& scheduler() noexcept { return scheduler_; }
 
     /// Engine::run(), noting the thread for check_thread().
     bool run_here(Run mode);
@@ -118,6 +117,8 @@ protected:
     const Recording recording{*this};
 
 private:
+    friend coro::Scheduler;
+
     using SlowHook = std::function<void(const SlowCallback&)>;
 
     void dispatch() override;
@@ -130,7 +131,7 @@ private:
     std::optional<Nanos> next_occurrence(Head& periodic, Nanos wall_now) noexcept override;
     bool run_recorded(Run mode);
     void call_and_time(Head& watcher, int events);
-    void invoke_cleanup_watchers_safely() noexcept;
+    void call_while_closing(const std::function<void()>& step) noexcept;
 
     Loop* owner_ = nullptr;
     bool closing_ = false;
@@ -138,7 +139,8 @@ private:
     std::shared_ptr<Inbox> inbox_;
     std::unique_ptr<WorkerPool> pool_;
     unsigned offload_threads_;
-    coro::WaitQueue fibers_;
+    CallbackBudget budget_;
+    coro::Scheduler scheduler_{*this};
     /// Empty unless the loop's clock is a VirtualClock.
     std::optional<VirtualTime> virtual_time_;
     std::atomic<std::thread::id> runner_{};
@@ -196,12 +198,6 @@ struct Access {
 
     static void set_flag(Watcher& watcher, std::uint8_t flag, bool on) noexcept {
         watcher.flags = static_cast<std::uint8_t>((watcher.flags & ~flag) | (on ? flag : 0));
-    }
-
-    /// Lifts Watcher::ends_with_loop, which must be set.
-    static void outlive_loop(Watcher& watcher) noexcept {
-        engine_ref(watcher).engine->share_engine_ref();
-        set_flag(watcher, Watcher::ends_with_loop, false);
     }
 
     /// Replaces a callback that has no captures with `function`, which finds `state` by state_of().

@@ -8,7 +8,11 @@
 namespace evloom {
 
 Loop& Continuation::loop() const {
-    return frame_->fiber().watcher_.loop();
+    const coro::Scheduler* const scheduler = frame_->fiber().scheduler_;
+    if (scheduler == nullptr) {
+        core::Access::throw_loop_gone();
+    }
+    return scheduler->engine().owner();
 }
 
 void Continuation::resume() const noexcept {
@@ -18,7 +22,7 @@ void Continuation::resume() const noexcept {
 void Continuation::resume_later() const noexcept {
     coro::Fiber& fiber = frame_->fiber();
     fiber.deferred_ = frame_;
-    fiber.watcher_.schedule();
+    fiber.schedule();
 }
 
 namespace coro {
@@ -35,16 +39,16 @@ constexpr int resumptions_in_a_turn = 64;
 // any depth. Those that lie deep are destroyed by the outermost call, to keep the stack small.
 void destroy_unbegun(Frame& frame) noexcept {
     constexpr int deepest = 64;
-    thread_local int depth = 0;
-    thread_local Frame* waiting = nullptr;
+    static EVLOOM_THREAD_LOCAL int depth = 0;
+    static EVLOOM_THREAD_LOCAL Frame* waiting = nullptr;
     if (depth == deepest) {
         frame.caller = std::exchange(waiting, &frame);
         return;
     }
     ++depth;
-    frame.handle.destroy();
+    frame.handle().destroy();
     while (depth == 1 && waiting != nullptr) {
-        std::exchange(waiting, waiting->caller)->handle.destroy();
+        std::exchange(waiting, waiting->caller)->handle().destroy();
     }
     --depth;
 }
@@ -52,27 +56,23 @@ void destroy_unbegun(Frame& frame) noexcept {
 } // namespace
 
 void Frame::Destroy::operator()(Frame* frame) const noexcept {
-    if (frame->turn == nullptr) [[unlikely]] {
+    if (frame->stack == nullptr) [[unlikely]] {
         destroy_unbegun(*frame);
         return;
     }
     Frame* innermost = frame;
-    while (innermost->callee) {
-        innermost = innermost->callee.get();
+    while (innermost->callee != nullptr) {
+        innermost = innermost->callee;
     }
     while (innermost != frame) {
         innermost = innermost->caller;
-        innermost->callee.reset();
+        std::exchange(innermost->callee, nullptr)->handle().destroy();
     }
-    frame->handle.destroy();
+    frame->handle().destroy();
 }
 
 Fiber& Frame::fiber() const noexcept {
-    return static_cast<Fiber&>(*turn);
-}
-
-void Frame::end_fiber() const noexcept {
-    fiber().returned_ = true;
+    return static_cast<Fiber&>(*stack);
 }
 
 // One mark is enough to find a cycle, if the mark moves ever more seldom (Brent's method).
@@ -91,25 +91,25 @@ bool RepeatFinder::is_repeat(const void* await, unsigned turn) noexcept {
 // A task yields only before an await that it has passed in this very turn. Before any other await,
 // as in `while (!ready) co_await news;`, a yield could let the news go by unheard. The best place
 // is in the frame that has the loop. Recursion has no such frame, so in the end any frame will do.
-[[gnu::noinline]] bool Frame::must_yield() noexcept {
+[[gnu::noinline]] bool Frame::is_in_a_loop() noexcept {
     const void* const await = __builtin_return_address(0);
-    const bool overdue = turn->allowance < -awaits_in_recursion;
-    return fiber().held_ || repeats.is_repeat(await, turn->number) ||
-           (overdue && fiber().repeats_.is_repeat(await, turn->number));
+    const bool overdue = stack->allowance < -awaits_in_recursion;
+    return fiber().held_ || repeats.is_repeat(await, stack->turn) ||
+           (overdue && fiber().repeats_.is_repeat(await, stack->turn));
 }
 
-Fiber::Fiber(Loop& loop)
-    : watcher_{loop, [this] { go_on(); }, [this] { on_loop_end(); }, Deferred::ends_with_loop} {}
-
-void Fiber::start(Frame::Owner task, Ending& ending, Family family) noexcept {
-    core::NativeEngine& engine = *core::Access::engine_if_busy(watcher_);
-    if (engine.closing()) {
+void Fiber::start(Loop& loop, Frame& task, void* slot, Family family) noexcept {
+    core::NativeEngine& engine = core::Access::engine(loop);
+    engine.assert_thread();
+    if (engine.closing()) [[unlikely]] {
+        Frame::Destroy{}(&task);
         done_ = true;
         leave_loop();
         return;
     }
-    task->turn = this;
-    task->ending = ending_ = &ending;
+    task.stack = this;
+    task.caller = nullptr;
+    task.return_slot = slot;
     parent_ = family.parent;
     races_ = family.races;
     in_race_ = family.races || (family.parent != nullptr && family.parent->in_race_);
@@ -121,10 +121,22 @@ void Fiber::start(Frame::Owner task, Ending& ending, Family family) noexcept {
         previous_sibling_ = last;
         first->previous_sibling_ = this;
     }
-    engine.fibers().push(*this, {});
-    deferred_ = task.get();
-    root_ = std::move(task);
-    watcher_.schedule();
+    root = deferred_ = &task;
+    scheduler_ = &engine.scheduler();
+    scheduler_->add(*this);
+    scheduler_->schedule(*this);
+}
+
+void Fiber::schedule() noexcept {
+    if (scheduler_ != nullptr) {
+        scheduler_->schedule(*this);
+    }
+}
+
+void Fiber::unschedule() noexcept {
+    if (Scheduled::queued()) {
+        scheduler_->unschedule(*this);
+    }
 }
 
 // The descendants end innermost first, and without recursion. Those on the way down count as busy,
@@ -178,52 +190,44 @@ Fiber::Activity Fiber::activity() const noexcept {
     if (deferred_ != nullptr) {
         return Activity::resuming;
     }
-    return put_off != nullptr ? Activity::yielded : Activity::waiting;
+    return yielded != nullptr ? Activity::yielded : Activity::waiting;
 }
 
-std::vector<TaskInfo> Fiber::describe(WaitQueue& fibers) {
-    std::vector<TaskInfo> found;
-    for (Waiter* entry = fibers.first(); entry != nullptr; entry = fibers.after(*entry)) {
-        const auto& fiber = static_cast<const Fiber&>(*entry);
-        if (fiber.activity() != Activity::waiting) {
-            continue;
-        }
-        TaskInfo task;
-        for (const Frame* frame = fiber.root_.get(); frame != nullptr;
-             frame = frame->callee.get()) {
-            const std::string_view function = frame->last_await.function_name();
-            if (function.find("evloom::coro::") == std::string_view::npos) {
-                task.awaits.push_back(frame->last_await);
-            }
-        }
-        if (!task.awaits.empty()) {
-            std::ranges::reverse(task.awaits);
-            found.push_back(std::move(task));
+TaskInfo Fiber::describe() const {
+    TaskInfo task;
+    for (const Frame* frame = activity() == Activity::waiting ? root : nullptr; frame != nullptr;
+         frame = frame->callee) {
+        const std::string_view function = frame->last_await.function_name();
+        if (function.find("evloom::coro::") == std::string_view::npos) {
+            task.awaits.push_back(frame->last_await);
         }
     }
-    return found;
+    std::ranges::reverse(task.awaits);
+    return task;
 }
 
 void Fiber::observe(bool takes_value) {
     if (!done_) {
         throw std::logic_error{"evloom: the task has not ended yet"};
     }
-    if (!returned_) {
+    if (!returned) {
         throw std::system_error{std::make_error_code(std::errc::operation_canceled),
                                 "evloom: the awaited task was cancelled"};
     }
-    if (std::exchange(observed_, true) && takes_value && !ending_->exception) {
+    const bool is_second = std::exchange(observed_, true);
+    if (exception) {
+        std::rethrow_exception(exception);
+    }
+    if (is_second && takes_value) {
         throw std::logic_error{"evloom: the task's value has been taken already"};
     }
 }
 
 void Fiber::on_loop_end() {
     const Hold self{*this};
-    // The task may be the one that destroys the loop, and then runs on.
-    core::Access::outlive_loop(watcher_);
-    Waiter::leave();
     cancel();
-    watcher_.stop();
+    // The task may be the one that destroys the loop, and then runs on.
+    forget_loop();
     if (done_) {
         joiners_.resume_all_later();
         report();
@@ -231,18 +235,17 @@ void Fiber::on_loop_end() {
 }
 
 void Fiber::start_now() noexcept {
-    if (number == 0 && deferred_ != nullptr && !cancelled) {
-        watcher_.clear_pending();
+    if (turn == 0 && deferred_ != nullptr && !cancelled) {
+        unschedule();
         resume(*deferred_);
     }
 }
 
 void Fiber::go_on() {
-    if (done_) {
+    if (done_) [[unlikely]] {
         report();
-    } else if (is_free() && deferred_ != nullptr) {
-        resume(*deferred_);
-    } else if (is_free() && put_off != nullptr) {
+    } else if (is_free() && (deferred_ != nullptr || yielded != nullptr)) {
+        next = std::exchange(deferred_, nullptr);
         take_turn();
     }
 }
@@ -251,6 +254,7 @@ void Fiber::resume(Frame& frame) noexcept {
     next = &frame;
     // A fiber has one wait at a time, so whatever resumes it ends that wait.
     deferred_ = nullptr;
+    yielded = nullptr;
     put_off = nullptr;
     if (busy_ == 0) {
         take_turn();
@@ -261,15 +265,15 @@ void Fiber::take_turn() noexcept {
     ++busy_;
     begin_turn();
     run_frames();
-    if (first_child_ == nullptr && parent_ == nullptr) [[likely]] {
-        leave();
-    } else {
+    if (first_child_ != nullptr || parent_ != nullptr) [[unlikely]] {
         run_family();
+    } else {
+        leave();
     }
 }
 
 void Fiber::begin_turn() noexcept {
-    ++number;
+    ++turn;
     allowance = held_ ? 0 : awaits_in_a_turn;
 }
 
@@ -282,7 +286,7 @@ void Fiber::run_family() noexcept {
     Fiber* top = this;
     Fiber* fiber = this;
     for (Fiber* member = first_child_;;) {
-        if (member != nullptr && (member->number != 0 || member->cancelled)) {
+        if (member != nullptr && (member->turn != 0 || member->cancelled)) {
             member = member->next_sibling_;
             continue;
         }
@@ -290,7 +294,7 @@ void Fiber::run_family() noexcept {
             nested += fiber != top ? 1 : 0;
             fiber = member;
             ++fiber->busy_;
-            fiber->watcher_.clear_pending();
+            fiber->unschedule();
             fiber->next = std::exchange(fiber->deferred_, nullptr);
             fiber->begin_turn();
         } else if (fiber->members_have_ended()) {
@@ -316,24 +320,23 @@ void Fiber::run_family() noexcept {
 }
 
 void Fiber::run_frames() noexcept {
-    if (put_off != nullptr && !held_) [[unlikely]] {
-        PutOff& await = *std::exchange(put_off, nullptr);
-        if (await.begin != nullptr) {
-            await.begin(await);
+    if (yielded != nullptr && !held_) {
+        Frame* const frame = std::exchange(yielded, nullptr);
+        if (PutOff* const await = std::exchange(put_off, nullptr)) {
+            await->begin(*await);
         } else {
-            next = await.frame;
+            next = frame;
         }
     }
     while (next != nullptr && !cancelled) {
         // With g++ and clang, a coroutine's frame starts with the function that resumes it.
-        const detail::RecordedCall recorded{*static_cast<void**>(next->handle.address())};
-        std::exchange(next, nullptr)->handle.resume();
+        const detail::RecordedCall recorded{*static_cast<void**>(next->handle().address())};
+        next->depth = 0;
+        std::exchange(next, nullptr)->handle().resume();
     }
     held_ = false;
-    if (put_off != nullptr && watcher_.active()) [[unlikely]] {
-        core::Head& head = core::Access::head(watcher_);
-        core::Access::engine_if_busy(watcher_)->postpone(head, core::bits(Events::custom));
-        core::CallbackBudget::note_postponed(head);
+    if (yielded != nullptr && scheduler_ != nullptr) {
+        scheduler_->postpone(*this);
     }
 }
 
@@ -342,11 +345,11 @@ void Fiber::run_frames() noexcept {
 Fiber* Fiber::leave() noexcept {
     --busy_;
     Fiber* fiber = this;
-    while (fiber != nullptr && fiber->is_free() && (fiber->returned_ || fiber->cancelled)) {
+    while (fiber != nullptr && fiber->is_free() && (fiber->returned || fiber->cancelled)) {
         fiber = fiber->end();
     }
     if (fiber != nullptr && fiber->deferred_ != nullptr && fiber->is_free()) {
-        fiber->watcher_.schedule();
+        fiber->schedule();
     }
     return fiber;
 }
@@ -355,7 +358,9 @@ Fiber* Fiber::leave() noexcept {
 // the loop.
 Fiber* Fiber::end() noexcept {
     ++busy_;
-    root_.reset();
+    if (root != nullptr) {
+        Frame::Destroy{}(std::exchange(root, nullptr));
+    }
     Fiber* const parent = std::exchange(parent_, nullptr);
     if (parent != nullptr) {
         Fiber*& first = parent->first_child_;
@@ -363,11 +368,10 @@ Fiber* Fiber::end() noexcept {
         (first == this ? first : previous_sibling_->next_sibling_) = next_sibling_;
     }
     done_ = true;
-    Waiter::leave();
-    if (watcher_.active() && (!joiners_.empty() || ending_->exception)) {
+    if (scheduler_ != nullptr && (!joiners_.empty() || exception)) {
         // The start of the task has counted against the budget, so passing on its end is free.
-        watcher_.schedule();
-        core::CallbackBudget::exempt(core::Access::head(watcher_));
+        schedule();
+        core::CallbackBudget::exempt(generation_);
     } else {
         joiners_.resume_all_later();
         leave_loop();
@@ -382,14 +386,20 @@ void Fiber::report() {
     while (Waiter* joiner = joiners_.first()) {
         joiner->leave().resume();
     }
-    if (returned_ && !observed_) {
-        ending_->take();
+    if (returned && !observed_ && exception) {
+        std::rethrow_exception(exception);
     }
+}
+
+void Fiber::forget_loop() noexcept {
+    unschedule();
+    Listed::unlink();
+    scheduler_ = nullptr;
 }
 
 // This may destroy the fiber.
 void Fiber::leave_loop() noexcept {
-    watcher_.stop();
+    forget_loop();
     if (std::exchange(owned_by_loop_, false)) {
         release();
     }

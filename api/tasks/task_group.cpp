@@ -1,5 +1,6 @@
 #include <evloom/task_group.hpp>
 
+#include <evloom/deferred.hpp>
 #include <evloom/event.hpp>
 #include <evloom/semaphore.hpp>
 #include <evloom/spawn.hpp>

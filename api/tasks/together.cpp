@@ -34,9 +34,9 @@ Task<> Members::run(std::size_t index) {
     try {
         co_await tasks_[index];
     } catch (...) {
-        ending_.exception = std::current_exception();
+        exception_ = std::current_exception();
     }
-    if (ending_.exception || --needed_ == 0) {
+    if (exception_ || --needed_ == 0) {
         last_ = index;
         // At once, so that no other member takes data that nobody will see.
         cancel();

@@ -9,17 +9,14 @@ namespace evloom {
 using core::Access;
 
 void Watcher::attach(Loop& loop) noexcept {
-    const core::NativeEngine& engine = Access::engine(loop);
-    data = (flags & ends_with_loop) != 0 ? engine.engine_ref() : engine.share_engine_ref();
+    data = Access::engine(loop).share_engine_ref();
 }
 
 Watcher::~Watcher() {
     if ((flags & boxed) != 0) {
         Release{}(stored<Box*>(this));
     }
-    if ((flags & ends_with_loop) == 0) {
-        core::EngineRef::Release{}(&Access::engine_ref(*this));
-    }
+    core::EngineRef::Release{}(&Access::engine_ref(*this));
 }
 
 Loop& Watcher::loop() const {

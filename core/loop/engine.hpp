@@ -100,6 +100,8 @@ protected:
     std::optional<PendingQueue::Event> take_pending() noexcept { return pending_.pop(); }
     /// The priority level of the next watcher, from 1 up. It is 0 or -1 if no watcher can be taken.
     int pending_level() noexcept { return pending_.top_level(); }
+    /// The highest level of the watcher last taken, and of those that have become pending since.
+    int pending_level_bound() const noexcept { return pending_.top_bound(); }
 
     // A compiled program's callback takes its own type of watcher, which has the layout of a Head.
 #ifdef __clang__
@@ -110,8 +112,11 @@ protected:
         statistics_.count_event(watcher);
         watcher.function(this, &watcher, events);
     }
+    /// For a callback that does the work of several.
+    void count_event() noexcept { statistics_.count_event({}); }
 
-    /// Sets the Head::generation of the watchers that become pending from now on.
+    /// The Head::generation of the watchers that become pending from now on.
+    Head::Generation generation() const noexcept { return pending_.generation(); }
     void set_generation(Head::Generation generation) noexcept {
         pending_.set_generation(generation);
     }

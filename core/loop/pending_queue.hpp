@@ -60,6 +60,7 @@ public:
         highest_ = highest;
     }
 
+    Head::Generation generation() const noexcept { return generation_; }
     void set_generation(Head::Generation generation) noexcept { generation_ = generation; }
 
     /// A watcher that is pending already keeps its place, and gets the further events.
@@ -162,6 +163,7 @@ public:
         return std::clamp(watcher.priority, lowest_, highest_) - lowest_ + 1;
     }
 
+    int top_bound() const noexcept { return top_; }
     /// The highest level with a pending watcher; -1 if there is none.
     int top_level() noexcept {
         size_ == 0 ? clear() : static_cast<void>(find_front());

@@ -29,11 +29,11 @@ private:
     Loop* loop_ = nullptr;
 };
 
-class Yield : public std::suspend_always, PutOff {
-public:
-    void await_suspend(Continuation task) noexcept {
-        frame = &task.frame();
-        frame->yield(*this);
+struct Yield : std::suspend_always {
+    Yield budgeted_awaiter(Frame&) const noexcept { return *this; }
+    // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the compiler calls it so
+    void await_suspend(Continuation task) const noexcept {
+        task.frame().stack->yielded = &task.frame();
     }
 };
 

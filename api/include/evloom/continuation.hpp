@@ -2,6 +2,7 @@
 
 // What an awaiter is made of.
 
+#include <evloom/detail/intrusive_list.hpp>
 #include <evloom/export.hpp>
 
 #include <concepts>
@@ -55,50 +56,26 @@ public:
 namespace coro {
 
 /// A task's place in a WaitQueue, which it leaves when destroyed. Not part of the API.
-class Waiter {
+class Waiter : public Link<Waiter> {
 public:
-    Waiter() noexcept = default;
-    Waiter(Waiter&&) noexcept {}
-    ~Waiter() { leave(); }
-
-    bool queued() const noexcept { return next_ != this; }
-
     /// Returns the task, for resuming it.
     Continuation leave() noexcept {
-        previous_->next_ = next_;
-        next_->previous_ = previous_;
-        next_ = previous_ = this;
+        unlink();
         return task_;
     }
 
 private:
     friend class WaitQueue;
 
-    Waiter* next_ = this;
-    Waiter* previous_ = this;
     Continuation task_;
 };
 
 /// The tasks that wait for one thing, oldest first. Not part of the API.
-class WaitQueue {
+class WaitQueue : public List<Waiter> {
 public:
-    WaitQueue() noexcept = default;
-    WaitQueue(WaitQueue&&) = delete;
-
-    bool empty() const noexcept { return !ends_.queued(); }
-    /// Null past the last.
-    Waiter* first() noexcept { return after(ends_); }
-    Waiter* after(Waiter& waiter) noexcept {
-        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it does not count a fiber's owners
-        return waiter.next_ == &ends_ ? nullptr : waiter.next_;
-    }
-
     void push(Waiter& waiter, Continuation task) noexcept {
         waiter.task_ = task;
-        waiter.next_ = &ends_;
-        waiter.previous_ = ends_.previous_;
-        ends_.previous_->next_ = &waiter;
-        ends_.previous_ = &waiter;
+        List::push(waiter);
     }
 
     void resume_all_later() noexcept {
@@ -106,9 +83,6 @@ public:
             waiter->leave().resume_later();
         }
     }
-
-private:
-    Waiter ends_;
 };
 
 } // namespace coro

@@ -4,10 +4,6 @@
 
 namespace evloom {
 
-namespace coro {
-class Fiber;
-}
-
 /// A function that the loop calls on request, later in the same iteration. Use it to gather work,
 /// or to leave the caller's stack before a handler runs.
 ///
@@ -19,7 +15,16 @@ public:
     /// pending at that time is dropped. Throws std::bad_alloc.
     template <std::invocable Action, std::invocable OnLoopEnd>
     Deferred(Loop& loop, Action action, OnLoopEnd on_loop_end)
-        : Deferred{loop, std::move(action), std::move(on_loop_end), 0} {}
+        : Watcher{loop, [action = std::move(action),
+                         on_loop_end = std::move(on_loop_end)](Events events) {
+                      if (has(events, Events::cleanup)) {
+                          on_loop_end();
+                      } else {
+                          action();
+                      }
+                  }} {
+        start();
+    }
 
     template <std::invocable Action>
     Deferred(Loop& loop, Action action) : Deferred{loop, std::move(action), [] {}} {}
@@ -39,23 +44,6 @@ public:
     void stop() noexcept;
 
 private:
-    friend coro::Fiber;
-
-    template <typename Action, typename OnLoopEnd>
-    Deferred(Loop& loop, Action action, OnLoopEnd on_loop_end, std::uint8_t initial_flags)
-        : Watcher{
-              loop,
-              [action = std::move(action), on_loop_end = std::move(on_loop_end)](Events events) {
-                  if (has(events, Events::cleanup)) {
-                      on_loop_end();
-                  } else {
-                      action();
-                  }
-              },
-              initial_flags} {
-        start();
-    }
-
     void start();
     void enqueue() noexcept;
 };

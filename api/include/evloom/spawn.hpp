@@ -40,7 +40,7 @@ public:
     T result() const {
         require_task();
         fiber_->observe(!std::is_void_v<T>);
-        return fiber_->ending.take();
+        return fiber_->slot.take();
     }
 
     /// Waits until the task is done, and gives result(). Giving up the wait leaves the task

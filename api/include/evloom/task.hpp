@@ -54,7 +54,7 @@ public:
     /// It has yet to be awaited or spawned.
     explicit operator bool() const noexcept { return frame_ != nullptr; }
 
-    auto operator co_await() { return Call{release()}; }
+    auto operator co_await() noexcept { return CancellableCall{*this}; }
 
     /// For evloom itself. Throws std::logic_error if the task is empty.
     coro::Frame::Owner release() {
@@ -65,31 +65,59 @@ public:
     }
 
 private:
-    class Call : public std::suspend_always {
-    public:
-        explicit Call(coro::Frame::Owner callee) noexcept : callee_{std::move(callee)} {}
-        Call(Call&&) = delete;
-        ~Call() {
-            if (caller_ != nullptr) [[unlikely]] {
-                caller_->callee.reset();
-            }
-        }
+    friend coro::Frame;
 
-        bool await_suspend(Continuation task) noexcept {
-            caller_ = &task.frame();
-            return !caller_->call(*callee_.release(), ending_);
+    /// Awaits the task straight from another, whose cancellation destroys both.
+    struct Call : std::suspend_always {
+        Call(Task& awaited, coro::Frame* awaiting) noexcept : task{awaited}, caller{awaiting} {}
+
+        [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<>) {
+            coro::Frame& frame = *caller;
+            frame.adopt(*task.release().release(), &slot);
+            if (frame.must_yield()) [[unlikely]] {
+                frame.stack->yielded = frame.callee;
+                return true;
+            }
+            return !frame.run_callee();
         }
 
         T await_resume() {
-            caller_ = nullptr;
-            return ending_.take();
+            caller->stack->rethrow();
+            return slot.take();
+        }
+
+        Task& task;
+        coro::Frame* caller;
+        [[no_unique_address]] coro::ReturnSlot<T> slot;
+    };
+
+    /// Awaits the task for an awaiter such as that of timeout(), which may give it up.
+    class CancellableCall : public std::suspend_always {
+    public:
+        explicit CancellableCall(Task& task) noexcept : call_{task, nullptr} {}
+        CancellableCall(CancellableCall&&) = delete;
+        ~CancellableCall() {
+            if (call_.caller != nullptr) {
+                const coro::Frame::Owner unfinished{std::exchange(call_.caller->callee, nullptr)};
+            }
+        }
+
+        bool await_suspend(Continuation caller) {
+            caller.frame().adopt(*call_.task.release().release(), &call_.slot);
+            call_.caller = &caller.frame();
+            return !call_.caller->run_callee();
+        }
+
+        T await_resume() {
+            std::exchange(call_.caller, nullptr)->stack->rethrow();
+            return call_.slot.take();
         }
 
     private:
-        coro::Frame::Owner callee_;
-        coro::Frame* caller_ = nullptr;
-        coro::EndingOf<T> ending_;
+        Call call_;
     };
+
+    Call budgeted_awaiter(coro::Frame& caller) noexcept { return {*this, &caller}; }
 
     coro::Frame::Owner frame_;
 };

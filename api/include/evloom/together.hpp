@@ -28,7 +28,9 @@ public:
     bool await_ready() const noexcept { return needed_ == 0; }
     void await_suspend(Continuation owner);
     std::size_t await_resume() const {
-        ending_.take();
+        if (exception_) {
+            std::rethrow_exception(exception_);
+        }
         return last_;
     }
 
@@ -40,7 +42,7 @@ private:
     std::size_t needed_;
     Until until_;
     std::size_t last_ = 0;
-    Ending ending_;
+    std::exception_ptr exception_;
     Continuation owner_;
     std::vector<FiberPointer<void>> fibers_;
 };

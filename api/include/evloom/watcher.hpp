@@ -70,12 +70,8 @@ public:
     std::error_code error() const noexcept { return {Head::error, std::generic_category()}; }
 
 protected:
-    /// For a watcher that is not used after its loop's end, and so needs no atomic count.
-    static constexpr std::uint8_t ends_with_loop = first_face_flag << 2;
-
     template <Callback F>
-    Watcher(Loop& loop, F&& callback, std::uint8_t initial_flags = 0) {
-        flags = initial_flags;
+    Watcher(Loop& loop, F&& callback) {
         using Stored = std::decay_t<F>;
         if constexpr (fits_inline<Stored>) {
             ::new (storage_) Stored(std::forward<F>(callback));

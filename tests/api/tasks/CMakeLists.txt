@@ -1,4 +1,6 @@
-evloom_add_test(coro_test SOURCES awaitables_test.cpp budget_test.cpp task_test.cpp LABELS threads)
+evloom_add_test(coro_test
+  SOURCES awaitables_test.cpp budget_test.cpp scheduler_test.cpp task_test.cpp
+  LABELS threads)
 evloom_add_test(composing_test
   SOURCES cancellation_model_test.cpp channel_test.cpp composing_test.cpp virtual_time_test.cpp
   LABELS threads)

@@ -313,7 +313,7 @@ TEST_P(Together, NestAndAreCancelledAtAnyDepth) {
     await(descend_through_all(depth, Witness{destroyed}, 0s));
     const TaskHandle<> deep = spawn(loop(), descend_through_all(depth, Witness{destroyed}, 1h));
     ASSERT_TRUE(until([&] { return loop().pending_count() == 0; }));
-    EXPECT_EQ(loop().active_watchers()[WatcherKind::cleanup], depth + 1U);
+    EXPECT_EQ(loop().waiting_tasks().size(), depth + 1U);
     deep.cancel();
     EXPECT_EQ(destroyed, 2);
     EXPECT_TRUE(idle());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <evloom/deferred.hpp>
+#include <evloom/detail/head.hpp>
 #include <evloom/detail/promise.hpp>
 #include <evloom/inspection.hpp>
 
@@ -8,12 +8,20 @@
 
 namespace evloom::coro {
 
+class Scheduler;
+
+/// A fiber's place among all those of its loop.
+struct Listed : Link<Listed> {};
+
+/// A fiber's place among those that wait for a turn.
+struct Scheduled : Link<Scheduled> {};
+
 /// A spawned task, with the stack of tasks that it awaits. Not part of the API.
 ///
-/// The loop has a share in it from start() until its end has been reported. The members of all()
+/// The loop has a share in it from its start until its end has been reported. The members of all()
 /// and any() are fibers too, and children of the fiber that awaits them. A fiber does not end
 /// before its children.
-class EVLOOM_API Fiber : Turn, Waiter {
+class EVLOOM_API Fiber : CallStack, Listed, Scheduled, public Recycled {
 public:
     /// Where a new fiber belongs.
     struct Family {
@@ -25,13 +33,9 @@ public:
     /// What a fiber and its descendants are doing, from the least to the most in a deadline's way.
     enum class Activity { waiting, yielded, resuming, running };
 
-    explicit Fiber(Loop& loop);
+    Fiber() noexcept = default;
     Fiber(Fiber&&) = delete;
     virtual ~Fiber() = default;
-
-    // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form of delete is its partner
-    static void* operator new(std::size_t size) { return allocate_frame(size); }
-    static void operator delete(void* fiber, std::size_t size) noexcept { free_frame(fiber, size); }
 
     /// A new fiber has two owners: the loop and its maker. A handle may be copied on any thread.
     void retain() noexcept { owners_.fetch_add(1, std::memory_order_relaxed); }
@@ -42,15 +46,16 @@ public:
         }
     }
 
-    void start(Frame::Owner task, Ending& ending, Family family) noexcept;
+    /// `slot` is the task's ReturnSlot.
+    void start(Loop& loop, Frame& task, void* slot, Family family) noexcept;
 
     void start_now() noexcept;
     void cancel() noexcept;
     bool done() const noexcept { return done_; }
 
     WaitQueue& joiners() noexcept { return joiners_; }
-    /// For a joiner, before it takes the ending. Throws if the task was cancelled, and if
-    /// `takes_value` for the second time.
+    /// For a joiner, before it takes the value. Throws what the task threw. Also throws if the
+    /// task was cancelled, and if `takes_value` for the second time.
     void observe(bool takes_value);
 
     /// The parent, if this fiber is a member of any(); otherwise null.
@@ -61,8 +66,8 @@ public:
     /// fiber between a member's taking a value and the task's getting it.
     void resume_when_members_end(Frame& frame) noexcept { next = &frame; }
 
-    /// For Loop::waiting_tasks(). `fibers` is the loop's list, in which a fiber is a Waiter.
-    static std::vector<TaskInfo> describe(WaitQueue& fibers);
+    /// Where the task waits, for Loop::waiting_tasks(). Empty if it does not.
+    TaskInfo describe() const;
 
     /// Takes time in proportion to the descendants. With `hold` it calls set_held(true) on them.
     Activity survey(bool hold) noexcept;
@@ -72,25 +77,31 @@ public:
 private:
     friend Continuation;
     friend Frame;
+    friend Scheduler;
 
     bool is_free() const noexcept { return busy_ == 0 && first_child_ == nullptr; }
     bool members_have_ended() const noexcept {
         return next != nullptr && first_child_ == nullptr && !cancelled;
     }
     Activity activity() const noexcept;
+    void schedule() noexcept;
+    void unschedule() noexcept;
     void go_on();
     void on_loop_end();
     void resume(Frame& frame) noexcept;
-    void take_turn() noexcept;
+    [[gnu::always_inline]] inline void take_turn() noexcept;
     void begin_turn() noexcept;
-    void run_frames() noexcept;
+    [[gnu::always_inline]] inline void run_frames() noexcept;
     void run_family() noexcept;
-    Fiber* leave() noexcept;
+    [[gnu::always_inline]] inline Fiber* leave() noexcept;
     Fiber* end() noexcept;
     void report();
+    void forget_loop() noexcept;
     void leave_loop() noexcept;
 
-    /// The frame that the watcher is to resume.
+    /// Null once the loop is gone, or has no share in the fiber.
+    Scheduler* scheduler_ = nullptr;
+    /// The frame that the scheduler is to resume.
     Frame* deferred_ = nullptr;
 
     Fiber* parent_ = nullptr;
@@ -98,29 +109,25 @@ private:
     Fiber* previous_sibling_ = nullptr;
     Fiber* next_sibling_ = nullptr;
 
+    WaitQueue joiners_;
+    RepeatFinder repeats_;
+
+    std::atomic<unsigned> owners_ = 2;
     /// How many calls on the stack are using the frames.
     unsigned busy_ = 0;
-    RepeatFinder repeats_;
+    /// For the CallbackBudget, while the fiber waits for a turn.
+    core::Head::Generation generation_{};
     bool races_ = false;
     bool in_race_ = false;
     bool held_ = false;
-    bool returned_ = false;
     bool done_ = false;
     bool observed_ = false;
     bool owned_by_loop_ = true;
-
-    Frame::Owner root_;
-    Ending* ending_ = nullptr;
-    WaitQueue joiners_;
-    std::atomic<unsigned> owners_ = 2;
-    Deferred watcher_;
 };
 
 template <typename T>
 struct FiberOf final : Fiber {
-    using Fiber::Fiber;
-
-    EndingOf<T> ending;
+    ReturnSlot<T> slot;
 };
 
 /// An owner of a fiber, or of none. Unlike std::shared_ptr it makes no copy for the loop.
@@ -155,8 +162,8 @@ private:
 
 template <typename T>
 FiberPointer<T> start_fiber(Loop& loop, Frame::Owner task, Fiber::Family family = {}) {
-    FiberPointer<T> fiber{new FiberOf<T>{loop}};
-    fiber->start(std::move(task), fiber->ending, family);
+    FiberPointer<T> fiber{new FiberOf<T>};
+    fiber->start(loop, *task.release(), &fiber->slot, family);
     return fiber;
 }
 

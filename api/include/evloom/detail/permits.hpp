@@ -142,7 +142,9 @@ private:
 };
 
 inline bool Permits::settle(Claim& claim, bool takes) noexcept {
-    claim.leave();
+    if (claim.queued()) {
+        claim.unlink();
+    }
     if (std::exchange(claim.stage_, Claim::Stage::idle) != Claim::Stage::promised) {
         return false;
     }

@@ -5,10 +5,10 @@
 #include <evloom/detail/awaiting.hpp>
 #include <evloom/detail/frame_memory.hpp>
 
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <source_location>
-#include <tuple>
 
 namespace evloom {
 
@@ -18,12 +18,12 @@ class Task;
 namespace coro {
 
 class Fiber;
+struct Frame;
 
 /// An await that a task has reached, but has put off to let the loop go round.
 struct PutOff {
-    /// Begins the await after all. If this is null, the frame simply goes on.
+    /// Begins the await after all.
     void (*begin)(PutOff& self) noexcept = nullptr;
-    Frame* frame = nullptr;
 };
 
 /// Finds an await that a task reaches twice in one turn, and so has passed without waiting.
@@ -32,55 +32,57 @@ public:
     bool is_repeat(const void* await, unsigned turn) noexcept;
 
 private:
-    const void* marked_await_ = nullptr;
+    // The first call in a turn sets these two. Turns count from 1.
+    const void* marked_await_;
+    unsigned count_;
     unsigned turn_ = 0;
-    unsigned count_ = 0;
 };
 
-/// One stretch for which a fiber runs without going back to the loop.
-struct Turn {
+/// The part of a Fiber that its frames use. A turn is one stretch for which the fiber runs without
+/// going back to the loop.
+struct CallStack {
+    /// Throws what the task that has just ended threw, if anything.
+    void rethrow() {
+        if (exception) [[unlikely]] {
+            std::rethrow_exception(std::exchange(exception, nullptr));
+        }
+    }
+
+    /// The outermost frame, until it returns or is cancelled.
+    Frame* root = nullptr;
+    /// The frame that runs next in this turn.
+    Frame* next = nullptr;
+    /// The frame that goes on in the loop's next iteration, and the await that it then begins.
+    Frame* yielded = nullptr;
+    PutOff* put_off = nullptr;
+    std::exception_ptr exception;
     /// How many more awaits begin without a check whether the task should yield.
     int allowance = 0;
     /// Tells this turn from the fiber's others.
-    unsigned number = 0;
-    /// The frame that runs next.
-    Frame* next = nullptr;
-    /// The await that the fiber's next turn begins with.
-    PutOff* put_off = nullptr;
-    /// How many frames run inside the call of their caller.
-    unsigned depth = 0;
+    unsigned turn = 0;
     /// The fiber is to end as soon as its running frame suspends or returns.
     bool cancelled = false;
+    bool returned = false;
+};
+
+/// The place for what a task returns. It belongs to whoever waits, so that the frame can go at
+/// once.
+template <typename T>
+struct ReturnSlot {
+    T take() { return std::move(*value); }
+
+    std::optional<T> value;
+};
+
+template <>
+struct ReturnSlot<void> {
+    void take() const noexcept {}
 };
 
 template <typename A>
 class Budgeted;
 
-/// What a task threw or returned. It belongs to whoever waits, so that the frame can go at once.
-struct Ending {
-    std::exception_ptr exception;
-
-    void take() const {
-        if (exception) {
-            std::rethrow_exception(exception);
-        }
-    }
-};
-
-template <typename T>
-struct EndingWith : Ending {
-    std::optional<T> value;
-
-    T take() {
-        Ending::take();
-        return std::move(*value);
-    }
-};
-
-template <typename T>
-using EndingOf = std::conditional_t<std::is_void_v<T>, Ending, EndingWith<T>>;
-
-/// One call in a fiber's stack of tasks.
+/// One call in a fiber's stack of tasks. It destroys itself as it returns.
 ///
 /// Only a few calls nest on the thread's stack. Beyond those, a call or a return names the next
 /// frame and suspends, and the fiber resumes that frame from a flat loop. Symmetric transfer would
@@ -92,54 +94,53 @@ struct EVLOOM_API Frame {
     };
     using Owner = std::unique_ptr<Frame, Destroy>;
 
-    /// A frame that has a caller destroys itself as it returns. A fiber's first frame stays.
-    struct Return : std::suspend_always {
-        bool await_ready() const noexcept { return has_caller; }
-        // NOLINTNEXTLINE(readability-convert-member-functions-to-static): called on an object
-        void await_suspend(Continuation task) const noexcept { task.frame().end_fiber(); }
-
-        bool has_caller;
-    };
-
     Fiber& fiber() const noexcept;
-    /// Makes `task` the callee, and runs it or makes it the next to run. Returns true if the task
-    /// has returned already, so that this frame need not suspend.
-    [[gnu::always_inline]] bool call(Frame& task, Ending& its_ending) noexcept {
-        constexpr unsigned deepest = 8;
-        Turn& own = *turn;
-        task.turn = &own;
-        task.caller = this;
-        task.ending = &its_ending;
-        callee.reset(&task);
-        if (own.depth == deepest || own.cancelled) [[unlikely]] {
-            own.next = &task;
-            return false;
-        }
-        ++own.depth;
-        task.handle.resume();
-        --own.depth;
-        if (own.next != this || own.cancelled) {
-            return false;
-        }
-        own.next = nullptr;
-        return true;
+    /// Every promise starts with its Frame, and has the same alignment.
+    std::coroutine_handle<> handle() noexcept {
+        return std::coroutine_handle<Frame>::from_promise(*this);
     }
-    void end_fiber() const noexcept;
+
+    /// Makes `task` the callee. `slot` is its ReturnSlot.
+    void adopt(Frame& task, void* slot) noexcept {
+        task.stack = stack;
+        task.caller = this;
+        task.return_slot = slot;
+        callee = &task;
+    }
+    /// Runs the callee, or makes it the next to run. Returns true if the callee has returned
+    /// already, so that this frame need not suspend.
+    [[gnu::always_inline]] bool run_callee() noexcept {
+        constexpr std::uint8_t deepest = 8;
+        if (depth == deepest || stack->cancelled) [[unlikely]] {
+            stack->next = callee;
+            return false;
+        }
+        callee->depth = depth + 1;
+        callee->handle().resume();
+        return callee == nullptr && !stack->cancelled;
+    }
+    /// Counts an await against the turn's allowance. Returns true if the task must yield before it.
+    [[gnu::always_inline]] bool must_yield() noexcept {
+        return --stack->allowance < 0 && is_in_a_loop();
+    }
     /// For an await beyond the turn's allowance. It tells awaits apart by its return address.
-    bool must_yield() noexcept;
-    /// Has the loop begin `await` in its next iteration.
-    void yield(PutOff& await) const noexcept { turn->put_off = &await; }
+    [[gnu::cold]] bool is_in_a_loop() noexcept;
 
     // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the compiler calls it so
     std::suspend_always initial_suspend() const noexcept { return {}; }
-    Return final_suspend() const noexcept {
-        if (caller != nullptr) {
-            turn->next = caller;
-            std::ignore = caller->callee.release();
+    std::suspend_never final_suspend() const noexcept {
+        if (depth != 0) {
+            caller->callee = nullptr;
+        } else if (caller != nullptr) {
+            caller->callee = nullptr;
+            stack->next = caller;
+        } else {
+            stack->root = nullptr;
+            stack->returned = true;
         }
-        return {{}, caller != nullptr};
+        return {};
     }
-    void unhandled_exception() const noexcept { ending->exception = std::current_exception(); }
+    void unhandled_exception() const noexcept { stack->exception = std::current_exception(); }
 
     template <typename A>
     auto await_transform(A&& awaitable,
@@ -147,34 +148,38 @@ struct EVLOOM_API Frame {
         constexpr bool valid = Awaitable<A>;
         static_assert(valid, "evloom: this cannot be awaited; if it is a function, call it");
         last_await = where;
-        if constexpr (valid) {
+        if constexpr (requires { awaitable.budgeted_awaiter(*this); }) {
+            return awaitable.budgeted_awaiter(*this);
+        } else if constexpr (valid) {
             return Budgeted<A>{std::forward<A>(awaitable), *this};
         } else {
             return std::suspend_never{};
         }
     }
 
-    std::coroutine_handle<> handle;
-    /// A Fiber, from when the task is awaited or spawned.
-    Turn* turn = nullptr;
-    Frame* caller = nullptr;
-    Owner callee;
-    Ending* ending = nullptr;
+    /// These three are set when the task is awaited or spawned.
+    Frame* caller;
+    void* return_slot;
+    CallStack* stack = nullptr;
+    /// Destroy destroys it before this frame.
+    Frame* callee = nullptr;
     RepeatFinder repeats;
     std::source_location last_await;
+    /// While the frame runs: how many of its callers are beneath it on the thread's stack.
+    std::uint8_t depth;
     /// It is the body of a lambda, whose captures are not in the frame.
     bool borrows_captures = false;
 };
 
-/// What every co_await in a task awaits: an `A`, before which the task may yield.
+/// What a co_await in a task awaits, unless `A` has a budgeted_awaiter() of its own: an `A`, before
+/// which the task may yield.
 template <typename A>
 class Budgeted : PutOff {
 public:
-    Budgeted(A&& awaitable, Frame& task)
-        : PutOff{.frame = &task}, awaiting_{std::forward<A>(awaitable)} {}
+    Budgeted(A&& awaitable, Frame& task) : frame_{task}, awaiting_{std::forward<A>(awaitable)} {}
 
     [[gnu::always_inline]] bool await_ready() {
-        if (--frame->turn->allowance < 0 && frame->must_yield()) [[unlikely]] {
+        if (frame_.must_yield()) [[unlikely]] {
             begin = &begin_later;
             return false;
         }
@@ -185,7 +190,8 @@ public:
         if (begin == nullptr) [[likely]] {
             return awaiting_.await_suspend(task);
         }
-        frame->yield(*this);
+        frame_.stack->yielded = &frame_;
+        frame_.stack->put_off = this;
         if constexpr (std::is_same_v<Suspension, bool>) {
             return true;
         } else if constexpr (!std::is_void_v<Suspension>) {
@@ -206,7 +212,7 @@ private:
     // Does what the language does for a co_await, up to the resumption.
     static void begin_later(PutOff& put_off) noexcept {
         auto& self = static_cast<Budgeted&>(put_off);
-        const Continuation task{*self.frame};
+        const Continuation task{self.frame_};
         try {
             if (!self.awaiting_.await_ready() && self.suspend(task)) {
                 return;
@@ -228,6 +234,7 @@ private:
         return true;
     }
 
+    Frame& frame_;
     Awaiting<A> awaiting_;
     std::exception_ptr exception_;
 };
@@ -239,7 +246,7 @@ struct Returning : Frame {
         constexpr bool valid = std::is_convertible_v<Value, T>;
         static_assert(valid, "evloom: the value of co_return does not convert to the task's type");
         if constexpr (valid) {
-            static_cast<EndingWith<T>*>(ending)->value.emplace(std::forward<Value>(value));
+            static_cast<ReturnSlot<T>*>(return_slot)->value.emplace(std::forward<Value>(value));
         }
     }
 };
@@ -257,17 +264,8 @@ concept CapturingLambda = std::is_class_v<Object> && requires { sizeof(Object); 
 
 /// `Signature` is the coroutine's object and parameters, if it may be a lambda.
 template <typename T, typename... Signature>
-struct Promise : Returning<T> {
-    // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form of delete is its partner
-    [[gnu::always_inline]] static void* operator new(std::size_t size) {
-        return allocate_frame(size);
-    }
-    [[gnu::always_inline]] static void operator delete(void* frame, std::size_t size) noexcept {
-        free_frame(frame, size);
-    }
-
+struct Promise : Returning<T>, Recycled {
     Task<T> get_return_object() noexcept {
-        this->handle = std::coroutine_handle<Promise>::from_promise(*this);
         if constexpr (sizeof...(Signature) > 0) {
             this->borrows_captures = is_lambda<Signature...>();
         }
