@@ -34,6 +34,8 @@ evloom_add_part(evloom_api
   virtual_clock.cpp
   watchers/deferred.cpp
   watchers/folder.cpp
+  watchers/folder_hints.cpp
+  watchers/folder_scans.cpp
   watchers/folder_tree.cpp
   watchers/io.cpp
   watchers/loop_watchers.cpp

@@ -1,15 +1,19 @@
 #pragma once
 
-#include "api/watchers/folder_hints.hpp"
-
+#include <evloom/deferred.hpp>
+#include <evloom/descriptor.hpp>
 #include <evloom/folder.hpp>
+#include <evloom/fork_count.hpp>
+#include <evloom/io.hpp>
+#include <evloom/phase.hpp>
+#include <evloom/stat.hpp>
+#include <evloom/timer.hpp>
 
 #include <deque>
 #include <map>
 #include <set>
 
 #include <dirent.h>
-#include <sys/stat.h>
 
 namespace evloom::folders {
 
@@ -20,33 +24,22 @@ namespace evloom::folders {
 /// a new name, so it needs no pairing of hints, and is also found by polling.
 class Tree {
 public:
-    /// Throws std::system_error if `path` exists but is no readable folder. `inotify` is borrowed,
-    /// and may be -1.
-    Tree(std::string path, const WatchOptions& options, int inotify,
-         std::function<void(std::string_view)> log);
+    /// Schedules `delivery` whenever there may be new changes. Throws like Folder's constructor.
+    Tree(const std::string& path, const WatchOptions& options, Deferred& delivery);
 
-    /// Comes before take() and work().
-    void set_time(TimePoint now) noexcept { now_ = now; }
-    /// Forgets the watches without a system call, since a parent process may share them.
-    void replace_inotify(int inotify);
-    /// Has every folder scanned.
-    void distrust_all();
-    void look_at_root() { queue_look(*root_); }
-    /// False until the last batch of hints is worked off, which bounds the queue of looks.
-    bool wants_hints() const noexcept { return looks_.empty(); }
-    void take(const hints::Hint& hint);
-
-    /// Does a slice of the work, and returns when the next is due. `hints_left` says that the
-    /// kernel may hold more hints.
-    TimePoint work(bool hints_left);
-    Duration interval() const noexcept { return interval_; }
-
-    /// Not yet taken by the program, oldest first.
-    std::deque<FolderChange> changes;
+    const std::string& path() const noexcept { return root_watcher_.path(); }
+    void set_keeps_loop_alive(bool keeps) noexcept { timer_.set_keeps_loop_alive(keeps); }
+    bool has_change() const noexcept { return !changes_.empty(); }
+    FolderChange take_change();
 
 private:
     using Kind = FolderChange::Kind;
     using FileId = std::pair<dev_t, ino_t>;
+    /// When a look is due, and a serial number.
+    using Turn = std::pair<TimePoint, std::uint64_t>;
+
+    /// The kernel queues the two halves of a rename apart, and a read may come between them.
+    static constexpr std::chrono::milliseconds wait_for_new_name{20};
 
     struct Stamp {
         /// S_IFREG and the like; 0 if there is no such entry.
@@ -67,37 +60,47 @@ private:
     };
 
     /// How far a file is on its way to being reported as written.
-    enum class Writing : std::uint8_t {
-        none,
-        created,  ///< inotify has seen the name appear, by open() or by link().
-        open,     ///< inotify will tell when the file is closed.
-        closed,   ///< The next look reports the file.
-        settling, ///< The file is reported if it is unchanged at `settles_at`.
+    struct Writing {
+        enum Stage : std::uint8_t {
+            none,
+            settling, ///< The file is reported if it is unchanged at `settles_at`.
+            hinted,   ///< The same, unless it is open: it may be from link() or truncate().
+            open,     ///< inotify will tell when the writer closes the file.
+            closed,   ///< The next look reports the file.
+        };
+
+        bool is_open() const noexcept { return stage == open || (stage == hinted && opens > 0); }
+
+        Stage stage = none;
+        TimePoint settles_at{};
+        /// Only an estimate, because inotify merges equal hints.
+        int opens = 0;
     };
 
     struct Listing;
 
     /// A name in a folder. The program knows of it only if the stamp has a type.
-    struct Entry : std::enable_shared_from_this<Entry> {
+    struct Entry {
         /// Null for the root.
         Listing* parent = nullptr;
         std::string_view name;
         Stamp stamp;
         /// Only for a folder that is entered.
         std::shared_ptr<Listing> listing;
-        /// Renewed by each look and each request for one, so only the latest request counts.
-        std::uint64_t ticket = 0;
-        TimePoint settles_at;
-        Writing writing = Writing::none;
-        /// inotify has ruled out a rename.
-        bool deleted = false;
-        bool in_doubt = false;
+        Writing writing;
+        /// The look that is queued, or else the last look.
+        Turn turn;
+        TimePoint missing_since = TimePoint::max();
     };
+
+    /// Whether hints tell of all changes. A folder is polled until a scan with a watch has ended.
+    enum class Trust : std::uint8_t { polled, catching_up, watched };
 
     struct Listing {
         Entry* owner = nullptr;
-        std::map<std::string, std::shared_ptr<Entry>, std::less<>> entries;
+        std::map<std::string, Entry, std::less<>> entries;
         int watch = -1;
+        Trust trust = Trust::polled;
         bool awaits_scan = false;
     };
 
@@ -107,15 +110,12 @@ private:
         std::weak_ptr<Listing> listing;
         FileId id;
         std::unique_ptr<DIR, int (*)(DIR*)> stream;
-        std::uint64_t first_ticket;
+        std::uint64_t turns_before;
         /// The last known name that was looked at; nothing while readdir() has more.
         std::optional<std::string> cursor{};
-        bool failed = false;
     };
 
-    template <typename Key>
-    using Queue = std::deque<std::pair<Key, std::weak_ptr<Entry>>>;
-
+    // folder_tree.cpp: what a look finds.
     static std::optional<Stamp> stamp_at(int folder, const char* path, bool is_root) noexcept;
     static std::string name_of(const Entry& entry);
     static bool contains(const Entry& outer, const Entry& inner) noexcept;
@@ -124,62 +124,80 @@ private:
     bool is_in_place(const Entry& entry) const;
     void complain(const char* attempt, const Entry& entry, int error);
     void report(Kind kind, const Entry& entry);
-
-    void queue_look(Entry& entry);
-    void doubt(Entry& entry);
-    void look(Entry& entry, bool is_last_chance = false);
-    void judge(Entry& entry, const std::optional<Stamp>& seen, bool is_last_chance);
+    void look(Entry& entry);
+    void judge(Entry& entry, const std::optional<Stamp>& seen);
+    bool may_turn_up(Entry& entry);
     void update(Entry& entry, const Stamp& seen);
     bool compare(Entry& entry, const Stamp& known, const Entry* former);
     void enter(Entry& folder, bool is_new, bool has_moved);
     void follow_writing(Entry& entry, bool differs);
     Entry* former_entry(const Entry& entry, const Stamp& seen) const;
-    void move(Entry& from, Entry& to);
     void clear(Entry& entry);
+    bool is_indexed(const Entry& entry) const noexcept;
     void unindex(const Entry& entry) noexcept;
 
-    void distrust(Listing& listing);
+    // folder_scans.cpp: when to look.
+    TimePoint in(Duration delay) const noexcept;
+    void queue_look(Entry& entry, std::optional<TimePoint> when = {});
+    void withdraw_look(Entry& entry) noexcept;
     void queue_scan(Listing& listing);
-    void watch(Listing& listing);
-    void unwatch(Listing& listing) noexcept;
+    void distrust(Listing& listing);
+    void distrust_all();
     int begin_scan(const std::shared_ptr<Listing>& listing);
     void continue_scan();
     bool scanning() const noexcept { return scan_ || !scans_.empty(); }
-    bool step(bool hints_left);
-    TimePoint sweep_if_due();
+    bool step();
+    void sweep();
+    void work();
 
-    std::string path_;
+    // folder_hints.cpp: inotify.
+    void open_inotify();
+    void drop_inotify(int error);
+    void watch(Listing& listing);
+    void unwatch(Listing& listing) noexcept;
+    bool read_hints();
+    void take_hint(Entry& entry, std::uint32_t event, std::uint32_t cookie);
+
     bool recursive_;
     Duration interval_;
-    int inotify_;
-    std::function<void(std::string_view)> log_;
+    std::deque<FolderChange> changes_;
     std::set<int> logged_errors_;
 
-    std::shared_ptr<Entry> root_ = std::make_shared<Entry>();
+    Entry root_;
+    /// The entries that a rename may have come from.
     std::map<FileId, Entry*> by_id_;
     std::map<int, Listing*> by_watch_;
     std::set<Listing*> listings_;
-    /// The folders that may have changed without a hint. They are polled.
-    std::set<Listing*> distrusted_;
 
-    std::uint64_t last_ticket_ = 0;
-    Queue<std::uint64_t> looks_;
-    Queue<TimePoint> settling_;
-    /// Entries that are missing, but may turn up under another name.
-    Queue<TimePoint> doubts_;
+    std::uint64_t turns_ = 0;
+    std::map<Turn, Entry*> looks_;
+    /// For the files that settle, and the missing entries that may turn up under another name.
+    std::map<Turn, Entry*> later_looks_;
     std::deque<std::weak_ptr<Listing>> scans_;
     std::optional<Scan> scan_;
-    /// The cookie of the last rename of a file that was open.
-    std::optional<std::uint32_t> renamed_while_open_;
+    /// The cookie of the last rename, and how far its file was written.
+    std::uint32_t rename_cookie_ = 0;
+    Writing renamed_writing_;
 
     TimePoint now_;
     /// When watching began, on the wall clock; nothing once `listed` has been reported.
-    std::optional<Duration> began_;
-    /// How many steps the sweep under way has taken; nothing between sweeps.
-    std::optional<Duration::rep> sweep_steps_ = 0;
-    TimePoint next_sweep_;
-    /// Nothing until the full sweep under way has ended.
-    std::optional<TimePoint> next_full_sweep_;
+    std::optional<Duration> began_ = std::chrono::system_clock::now().time_since_epoch();
+    /// Nothing while a sweep is under way.
+    std::optional<TimePoint> next_sweep_;
+    unsigned sweeps_ = 0;
+    unsigned fork_count_ = fork_count();
+    /// The kernel may hold hints that the last slice has not read.
+    bool hints_left_ = false;
+    bool in_slice_ = false;
+
+    Deferred& delivery_;
+    Descriptor inotify_;
+    /// Calls work(). It is always active, since it keeps the loop alive.
+    Timer timer_;
+    Io hints_;
+    Fork fork_;
+    /// Notices when the path comes to name another folder.
+    Stat root_watcher_;
 };
 
 } // namespace evloom::folders

@@ -44,7 +44,7 @@ struct WatchOptions {
 /// folder holds. The folder is whatever the path names at the moment, and a missing folder counts
 /// as empty. Like a watcher, a Folder may be destroyed in its callback, and may outlive its loop.
 class EVLOOM_API Folder {
-    class State;
+    struct State;
 
 public:
     class EVLOOM_API Next {
@@ -68,7 +68,8 @@ public:
     Folder(Loop& loop, const std::string& path, std::function<void(const FolderChange&)> on_change,
            const WatchOptions& options = {});
     /// The same for tasks, which await next(). It keeps the loop alive only while a task waits.
-    Folder(Loop& loop, const std::string& path, const WatchOptions& options = {});
+    Folder(Loop& loop, const std::string& path, const WatchOptions& options = {})
+        : Folder{loop, path, nullptr, options} {}
     Folder(Folder&&) = delete;
     ~Folder();
 

@@ -5,6 +5,7 @@
 #include "tests/support/temp_folder.hpp"
 
 #include <evloom/folder.hpp>
+#include <evloom/virtual_clock.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -214,6 +215,61 @@ TEST_P(FolderTest, AnOpenFileIsWrittenOnlyOnceItIsClosed) {
     EXPECT_EQ(lines_until("written link"), (Lines{"renamed a b", "created link", "written link"}));
     file.close();
     EXPECT_EQ(lines_until("written b"), Lines{"written b"});
+}
+
+TEST_P(FolderTest, AFileThatIsTruncatedByNameIsWritten) {
+    in_both_ways([&] {
+        write("a");
+        watch();
+        for (const std::uintmax_t size : {2, 0, 1}) {
+            fs::resize_file(root / "a", size);
+            EXPECT_EQ(lines_until("written a"), Lines{"written a"});
+        }
+    });
+}
+
+TEST_P(FolderTest, AFileThatIsTruncatedByItsWriterIsWrittenOnlyOnceItIsClosed) {
+    write("a");
+    watch(10ms);
+    std::ofstream file{root / "a"};
+    EXPECT_EQ(content_of(root / "a"), "");
+    // A link has to settle, which the open file would have done by then too.
+    fs::create_symlink("nowhere", root / "link");
+    EXPECT_EQ(lines_until("written link"), (Lines{"created link", "written link"}));
+    file.close();
+    EXPECT_EQ(lines_until("written a"), Lines{"written a"});
+}
+
+TEST_P(FolderTest, PollsOnVirtualTimeOnceAnInterval) {
+    VirtualClock clock;
+    Loop own = open({.clock = &clock, .facilities = {.inotify = false}});
+    const Folder changes{own, root, {.interval = 10s}};
+    EXPECT_EQ(block_on(own, changes.next())->kind, Kind::listed);
+    EXPECT_EQ(block_on(own, timeout(1h, changes.next())).error(), std::errc::timed_out);
+    EXPECT_EQ(clock.elapsed(), 1h);
+    EXPECT_LT(own.iteration(), 4 * 360U);
+    write("a");
+    EXPECT_EQ(line_for(*block_on(own, changes.next())), "created a");
+    EXPECT_EQ(line_for(*block_on(own, changes.next())), "written a");
+    EXPECT_LE(clock.elapsed(), 1h + 20s);
+}
+
+TEST_P(FolderTest, DoesNotSpinOnceVirtualTimeHasRunOut) {
+    VirtualClock clock;
+    Loop own = open({.clock = &clock, .facilities = {.inotify = false}});
+    const Folder changes{own, root, [](const FolderChange&) {}, {.interval = 24h * 365}};
+    // The clock has only 292 years, and jumps through them while the loop waits for the thread.
+    Async answer{own, [&] { own.stop(); }};
+    answer.start();
+    const std::jthread slow{[&] {
+        while (clock.elapsed() < 24h * 365 * 291) {
+            std::this_thread::sleep_for(1ms);
+        }
+        std::this_thread::sleep_for(100ms);
+        answer.send();
+    }};
+    own.run();
+    EXPECT_LT(own.iteration(), 300 * 366 * 4U);
 }
 
 TEST_P(FolderTest, PollingWaitsUntilAFileHasStoppedChanging) {
