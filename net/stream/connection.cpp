@@ -21,13 +21,13 @@ struct Connection::State : std::enable_shared_from_this<State> {
         if (wait.queue_ == Wait::Queue::reads && queue_of(wait).empty()) {
             stream.on_data(on_data);
         }
-        stream.machine_->awaited_output += wait.exempt_;
+        stream.machine_->awaited_output_ += wait.exempt_;
         queue_of(wait).push(wait, task);
     }
 
     Continuation remove(Wait& wait) noexcept {
         const Continuation task = wait.leave();
-        stream.machine_->awaited_output -= wait.exempt_;
+        stream.machine_->awaited_output_ -= wait.exempt_;
         if (wait.queue_ == Wait::Queue::reads && queue_of(wait).empty()) {
             stream.on_data({});
         }
@@ -91,7 +91,6 @@ Connection::Connection(Stream stream) {
     if (StreamOptions options = state.stream.options(); std::exchange(options.read_low, 1) != 1) {
         state.stream.set_options(options);
     }
-    state.stream.machine_->writes_have_results = true;
     state.stream.on_connect(state.resume);
     state.stream.on_drain({});
     state.stream.on_end(state.resume);
@@ -174,15 +173,12 @@ std::error_code Connection::Wait::input_error() const noexcept {
     if (!closed(stream())) {
         return {};
     }
-    return stream() && stream().error() ? stream().error() : cancelled();
+    return stream() && stream().machine_->error_ ? stream().error() : cancelled();
 }
 
 std::error_code Connection::Wait::failure() const noexcept {
     if (stream() && stream().error()) {
         return stream().error();
-    }
-    if (stream() && stream().machine_->output_refused()) {
-        return std::make_error_code(std::errc::broken_pipe);
     }
     return closed(stream()) && !state_->close_reported ? cancelled() : std::error_code{};
 }

@@ -27,46 +27,46 @@ Stream::~Stream() {
 // The former handler may own the stream, so it is swapped out and goes last.
 
 void Stream::on_connect(Handler<> handler) noexcept {
-    std::swap(machine_->handlers.connect, handler);
+    std::swap(machine_->handlers_.connect, handler);
 }
 
 void Stream::on_data(Handler<Buffer&> handler) noexcept {
-    std::swap(machine_->handlers.data, handler);
+    std::swap(machine_->handlers_.data, handler);
     machine_->data_handler_changed();
 }
 
 void Stream::on_drain(Handler<> handler) noexcept {
-    std::swap(machine_->handlers.drain, handler);
+    std::swap(machine_->handlers_.drain, handler);
 }
 
 void Stream::on_end(Handler<> handler) noexcept {
-    std::swap(machine_->handlers.end, handler);
+    std::swap(machine_->handlers_.end, handler);
     if (machine_->input_ended()) {
         machine_->schedule();
     }
 }
 
 void Stream::on_timeout(Handler<Error> handler) noexcept {
-    std::swap(machine_->handlers.timeout, handler);
+    std::swap(machine_->handlers_.timeout, handler);
 }
 
 void Stream::on_close(Handler<std::error_code> handler) noexcept {
-    std::swap(machine_->handlers.close, handler);
+    std::swap(machine_->handlers_.close, handler);
 }
 
 Buffer& Stream::input() const noexcept {
-    return machine_->input();
+    return machine_->input_;
 }
 
 Buffer& Stream::output() const noexcept {
-    return machine_->output();
+    return machine_->output_;
 }
 
 bool Stream::write(std::string_view bytes) {
     if (!machine_->writable()) {
         return false;
     }
-    machine_->output().append(bytes);
+    machine_->output_.append(bytes);
     return machine_->after_write();
 }
 
@@ -75,7 +75,7 @@ bool Stream::write(Buffer& from) {
         from.clear();
         return false;
     }
-    machine_->output().splice(from);
+    machine_->output_.splice(from);
     return machine_->after_write();
 }
 
@@ -88,17 +88,6 @@ bool Stream::write(std::string_view bytes, Descriptor descriptor) {
 bool Stream::write(std::string_view bytes, std::vector<Descriptor> descriptors) {
     Buffer copy{bytes};
     return write(copy, std::move(descriptors));
-}
-
-bool Stream::write(Buffer& from, std::vector<Descriptor> descriptors) {
-    if (!descriptors.empty()) {
-        machine_->queue_descriptors(from, std::move(descriptors));
-    }
-    return write(from);
-}
-
-Descriptor Stream::take_descriptor() noexcept {
-    return machine_->take_descriptor();
 }
 
 std::size_t Stream::descriptors_waiting() const noexcept {
@@ -118,15 +107,20 @@ void Stream::resume_reading() noexcept {
 }
 
 void Stream::pause_writing() noexcept {
-    machine_->pause_writing(true);
+    machine_->writing_paused_ = !machine_->closing();
+    machine_->schedule();
 }
 
 void Stream::resume_writing() noexcept {
-    machine_->pause_writing(false);
+    machine_->writing_paused_ = false;
+    machine_->schedule();
 }
 
 void Stream::shutdown() noexcept {
-    machine_->shutdown();
+    if (machine_->output_state_ == Machine::Output::open) {
+        machine_->output_state_ = Machine::Output::ending;
+    }
+    machine_->schedule();
 }
 
 void Stream::close() noexcept {
@@ -138,12 +132,22 @@ void Stream::abort() noexcept {
 }
 
 std::unique_ptr<Transport> Stream::release_transport() {
-    return machine_->release_transport();
+    const Hold hold{*machine_};
+    if (machine_->transport_) {
+        machine_->transport_->want(Events::none);
+    }
+    return machine_->detach();
 }
 
 Stream::State Stream::state() const noexcept {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyser does not follow the count
-    return machine_->state();
+    if (!machine_->transport_) {
+        return State::closed;
+    }
+    if (machine_->closing()) {
+        return State::closing;
+    }
+    return machine_->established() ? State::open : State::connecting;
 }
 
 bool Stream::writable() const noexcept {
@@ -159,23 +163,33 @@ bool Stream::input_ended() const noexcept {
 }
 
 std::error_code Stream::error() const noexcept {
-    return machine_->error();
+    return machine_->failure();
 }
 
 const StreamOptions& Stream::options() const noexcept {
-    return machine_->options();
+    return machine_->options_;
 }
 
 void Stream::set_options(const StreamOptions& options) noexcept {
-    machine_->set_options(options);
+    Machine& machine = *machine_;
+    const StreamOptions former = std::exchange(machine.options_, options);
+    if (options.read_timeout.value() != former.read_timeout.value()) {
+        machine.read_timer_.stop();
+    }
+    if (machine.write_timer_length(options).value() != machine.write_timer_length(former).value()) {
+        machine.write_timer_.stop();
+    }
+    machine.owed_.data = machine.owed_.data || options.read_low < former.read_low;
+    machine.output_changed();
+    machine.schedule();
 }
 
 Loop& Stream::loop() const {
-    return machine_->loop();
+    return machine_->deferred_.loop();
 }
 
 Transport* Stream::transport() const noexcept {
-    return machine_->transport();
+    return machine_->transport_.get();
 }
 
 Address Stream::local_address() const noexcept {

@@ -18,8 +18,11 @@ Stream::Machine::Passing& Stream::Machine::passing() {
     return *passing_;
 }
 
-void Stream::Machine::queue_descriptors(Buffer& bytes, std::vector<Descriptor> descriptors) {
-    if (bytes.empty()) {
+bool Stream::write(Buffer& from, std::vector<Descriptor> descriptors) {
+    if (descriptors.empty()) {
+        return write(from);
+    }
+    if (from.empty()) {
         throw std::invalid_argument{"evloom: descriptors need at least one byte to travel with"};
     }
     if (descriptors.size() > Transport::max_descriptors) {
@@ -28,18 +31,18 @@ void Stream::Machine::queue_descriptors(Buffer& bytes, std::vector<Descriptor> d
     if (!std::ranges::all_of(descriptors, &Descriptor::operator bool)) {
         throw std::invalid_argument{"evloom: a descriptor to send is empty"};
     }
-    if (!writable()) {
-        return;
+    Machine::Passing& queue = machine_->passing();
+    if (writable() && queue.unsent >= unsent_descriptor_limit && machine_->awaited_output_ == 0) {
+        machine_->fail(Error::output_overflow);
     }
-    Passing& queue = passing();
-    if (queue.unsent >= unsent_descriptor_limit && awaited_output == 0) {
-        fail(Error::output_overflow);
-        return;
+    if (writable()) {
+        const std::size_t count = descriptors.size();
+        queue.parcels.push_back(
+            {queue.removed + output().size(), from.size(), std::move(descriptors)});
+        queue.unsent += count;
+        output().splice_back(from);
     }
-    const std::size_t count = descriptors.size();
-    queue.parcels.push_back({queue.removed + output_.size(), bytes.size(), std::move(descriptors)});
-    queue.unsent += count;
-    output_.splice_back(bytes);
+    return write(from);
 }
 
 // A parcel is done with once its first byte has left the output, whether sent or dropped.
@@ -76,20 +79,20 @@ Outcome Stream::Machine::read_among_descriptors() {
     return outcome;
 }
 
-Descriptor Stream::Machine::take_descriptor() noexcept {
+Descriptor Stream::take_descriptor() noexcept {
     if (descriptors_waiting() == 0) {
         return {};
     }
-    Descriptor oldest = std::move(passing_->received.front());
-    passing_->received.pop_front();
-    input_changed();
+    Descriptor oldest = std::move(machine_->passing_->received.front());
+    machine_->passing_->received.pop_front();
+    machine_->input_changed();
     return oldest;
 }
 
 // A reader that has seen all the input and left the descriptors would wait for ever for more.
 void Stream::Machine::fail_if_descriptors_pile_up() noexcept {
     if (descriptors_waiting() > Transport::max_descriptors && input_stuck() && !closing() &&
-        !owed_.has(OwedCalls::data)) {
+        !owed_.data) {
         fail(Error::too_many_descriptors);
     }
 }

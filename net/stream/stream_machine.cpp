@@ -44,7 +44,7 @@ Stream::Machine::Machine(Loop& loop, std::unique_ptr<Transport> transport,
 void Stream::Machine::drop_handle() noexcept {
     const bool busy = references_ > 1;
     const Hold hold{*this};
-    const Handlers dropped = std::exchange(handlers, {});
+    const Handlers dropped = std::exchange(handlers_, {});
     if (transport_ && inherited_and_unused()) {
         abort();
     }
@@ -69,31 +69,6 @@ void Stream::Machine::drop_handle() noexcept {
     }
 }
 
-Stream::State Stream::Machine::state() const noexcept {
-    if (!transport_) {
-        return State::closed;
-    }
-    if (closing()) {
-        return State::closing;
-    }
-    return established() ? State::open : State::connecting;
-}
-
-void Stream::Machine::set_options(const StreamOptions& options) noexcept {
-    if (options.read_timeout.value() != options_.read_timeout.value()) {
-        read_timer_.stop();
-    }
-    if (write_timer_length(options).value() != write_timer_length(options_).value()) {
-        write_timer_.stop();
-    }
-    if (options.read_low < options_.read_low) {
-        owed_.add(OwedCalls::data);
-    }
-    options_ = options;
-    output_changed();
-    schedule();
-}
-
 bool Stream::Machine::after_write() {
     if (output_.size() < large_write || sent_early_) {
         return writable() && !congested();
@@ -114,8 +89,8 @@ void Stream::Machine::flush() {
 }
 
 void Stream::Machine::data_handler_changed() noexcept {
-    if (handlers.data && !input_.empty()) {
-        owed_.add(OwedCalls::data);
+    if (handlers_.data && !input_.empty()) {
+        owed_.data = true;
         deferred_.schedule();
     } else if (traits_.reads_on_demand || input_room() == 0) {
         deferred_.schedule();
@@ -123,23 +98,10 @@ void Stream::Machine::data_handler_changed() noexcept {
 }
 
 void Stream::Machine::pause_reading(bool paused) noexcept {
-    if (has(paused_, Events::read) != paused) {
-        paused_ = paused ? paused_ | Events::read : paused_ & ~Events::read;
+    if (std::exchange(reading_paused_, paused) != paused) {
         data_handler_changed();
         schedule();
     }
-}
-
-void Stream::Machine::pause_writing(bool paused) noexcept {
-    paused_ = paused && !closing() ? paused_ | Events::write : paused_ & ~Events::write;
-    schedule();
-}
-
-void Stream::Machine::shutdown() noexcept {
-    if (output_state_ == Output::open) {
-        output_state_ = Output::ending;
-    }
-    schedule();
 }
 
 void Stream::Machine::close() noexcept {
@@ -150,7 +112,7 @@ void Stream::Machine::close() noexcept {
         transport_->announce(Transport::Ending::close);
     }
     output_state_ = end_sent() ? Output::lingering : Output::closing;
-    paused_ = paused_ & ~Events::write;
+    writing_paused_ = false;
     read_timer_.stop();
     if (established()) {
         write_timer_.stop();
@@ -185,14 +147,6 @@ void Stream::Machine::report_cut() noexcept {
     }
 }
 
-std::unique_ptr<Transport> Stream::Machine::release_transport() {
-    const Hold hold{*this};
-    if (transport_) {
-        transport_->want(Events::none);
-    }
-    return detach();
-}
-
 void Stream::Machine::input_changed() noexcept {
     if (!has(wanted_, Events::read) && reading()) {
         schedule();
@@ -203,7 +157,7 @@ void Stream::Machine::output_changed() noexcept {
     const std::size_t before = std::exchange(output_in_memory_, output_.size_in_memory());
     if (output_in_memory_ > before) {
         ++additions_;
-        if (before > awaited_output && before - awaited_output >= options_.output_limit) {
+        if (before > awaited_output_ && before - awaited_output_ >= options_.output_limit) {
             fail(Error::output_overflow);
         }
     }
@@ -215,7 +169,7 @@ void Stream::Machine::output_changed() noexcept {
         }
     } else if (congested() && size <= options_.write_low) {
         congestion_ = Congestion::none;
-        owed_.add(OwedCalls::drain);
+        owed_.drain = true;
         schedule();
     }
     if (size > 0 && (!blocked_ || inherited_and_unused())) {
@@ -308,22 +262,19 @@ void Stream::Machine::advance() {
     if (!established() && !blocked_ && !error_) {
         establish();
     }
-    if (owed_.has(OwedCalls::connect)) {
-        owed_.remove(OwedCalls::connect);
-        if (!closing()) {
-            handlers.connect();
-        }
+    if (std::exchange(owed_.connect, false) && !closing()) {
+        handlers_.connect();
     }
-    if (owed_.has(OwedCalls::data)) {
+    if (owed_.data) {
         deliver_input();
     }
-    if (owed_.has(OwedCalls::end)) {
+    if (owed_.end) {
         deliver_end();
     }
     if (!blocked_) {
         send();
     }
-    if (owed_.has(OwedCalls::drain)) {
+    if (owed_.drain) {
         deliver_drain();
     }
     if (output_state_ != Output::open || input_ended()) {
@@ -351,7 +302,7 @@ void Stream::Machine::establish() {
     } else if (!blocked_) {
         input_state_ = Input::open;
         traits_ = transport_->traits();
-        owed_.add(OwedCalls::connect);
+        owed_.connect = true;
         write_timer_.stop();
     }
 }
@@ -365,7 +316,7 @@ void Stream::Machine::receive() {
     if (input_room() == 0) {
         schedule();
     }
-    owed_.add(OwedCalls::data);
+    owed_.data = true;
     if (read_timer_.active() || read_timer_.pending()) {
         read_timer_.postpone(options_.read_timeout);
     }
@@ -390,7 +341,7 @@ void Stream::Machine::discard_input() {
 void Stream::Machine::note_read_status(const Outcome& outcome) noexcept {
     if (outcome.status == Outcome::end) {
         input_state_ = closing() ? Input::stopped : Input::ended;
-        owed_.add(OwedCalls::end);
+        owed_.end = true;
         schedule();
     } else if (outcome.status == Outcome::failed) {
         fail(outcome.error);
@@ -398,10 +349,10 @@ void Stream::Machine::note_read_status(const Outcome& outcome) noexcept {
 }
 
 void Stream::Machine::deliver_input() {
-    if (paused(Events::read) || closing()) {
+    if (reading_paused_ || closing()) {
         return;
     }
-    owed_.remove(OwedCalls::data);
+    owed_.data = false;
     if (input_.empty() || input_.size() < options_.read_low) {
         return;
     }
@@ -410,11 +361,11 @@ void Stream::Machine::deliver_input() {
     const bool was_congested = congested();
     const unsigned former_additions = additions_;
     const std::size_t offered = input_.size();
-    const Handler<Buffer&> handler = handlers.data;
+    const Handler<Buffer&> handler = handlers_.data;
     handler(input_);
     // A handler that pauses and resumes while it waits for more must not get the same input again.
-    if (owed_.has(OwedCalls::data) && input_.size() == offered && handler == handlers.data) {
-        owed_.remove(OwedCalls::data);
+    if (owed_.data && input_.size() == offered && handler == handlers_.data) {
+        owed_.data = false;
     }
     if (was_congested && congested() && additions_ != former_additions) {
         congestion_ = Congestion::throttled;
@@ -423,9 +374,9 @@ void Stream::Machine::deliver_input() {
 }
 
 void Stream::Machine::deliver_end() {
-    if (!paused(Events::read) && !closing() && !owed_.has(OwedCalls::data)) {
-        owed_.remove(OwedCalls::end);
-        handlers.end();
+    if (!reading_paused_ && !closing() && !owed_.data) {
+        owed_.end = false;
+        handlers_.end();
     }
 }
 
@@ -452,20 +403,20 @@ bool Stream::Machine::send() {
         return false;
     }
     has_sent_ = true;
-    owed_.add(OwedCalls::drain);
+    owed_.drain = true;
     write_timer_.stop();
     return true;
 }
 
 void Stream::Machine::deliver_drain() {
-    owed_.remove(OwedCalls::drain);
-    if (!handlers.drain || output_.size() > options_.write_low || closing() || error_) {
+    owed_.drain = false;
+    if (!handlers_.drain || output_.size() > options_.write_low || closing() || error_) {
         return;
     }
     // What the handler writes waits for the next iteration. Otherwise it and a fast peer could keep
     // the loop to themselves.
     const bool was_blocked = std::exchange(blocked_, true);
-    handlers.drain();
+    handlers_.drain();
     blocked_ = was_blocked || !output_.empty();
 }
 
@@ -473,7 +424,7 @@ void Stream::Machine::send_end() {
     if (!sending() || blocked_ || transport_has_bytes_ || !output_.empty()) {
         return;
     }
-    if (input_ended() && !owed_.has(OwedCalls::end) && !handlers.end && !paused(Events::read)) {
+    if (input_ended() && !owed_.end && !handlers_.end && !reading_paused_) {
         close();
     }
     if (output_state_ == Output::open) {
@@ -492,15 +443,14 @@ void Stream::Machine::send_end() {
 
 void Stream::Machine::fail_sending(std::error_code error) noexcept {
     // A program that has read enough closes its input, and may have its answer still to write.
-    if (error == std::errc::broken_pipe && traits_.separate_input && writes_have_results &&
-        !closing()) {
+    if (error == std::errc::broken_pipe && traits_.separate_input && !closing()) {
         output_refused_ = true;
         output_state_ = Output::ended;
         output_.clear();
         schedule();
         return;
     }
-    if (input_state_ == Input::open && (handlers.data || !traits_.reads_on_demand)) {
+    if (input_state_ == Input::open && (handlers_.data || !traits_.reads_on_demand)) {
         input_state_ = Input::draining;
     }
     fail(error);
@@ -517,7 +467,7 @@ void Stream::Machine::read_after_failure() {
             input_state_ = Input::stopped;
         }
         if (outcome.bytes > 0) {
-            owed_.add(OwedCalls::data);
+            owed_.data = true;
             deliver_input();
         }
     }
@@ -535,7 +485,7 @@ bool Stream::Machine::complete() const noexcept {
         return closing() && output_.empty();
     }
     if (!lingering()) {
-        return end_sent() && input_ended() && !owed_.has(OwedCalls::end);
+        return end_sent() && input_ended() && !owed_.end;
     }
     return input_state_ != Input::open || !has_sent_;
 }
@@ -548,11 +498,11 @@ void Stream::Machine::fail(std::error_code error) noexcept {
 }
 
 void Stream::Machine::finish() {
-    const Handler<std::error_code> on_close = std::move(handlers.close);
+    const Handler<std::error_code> on_close = std::move(handlers_.close);
     // The other handlers may own what on_close still needs.
-    const Handlers others = std::exchange(handlers, {});
+    const Handlers others = std::exchange(handlers_, {});
     abort();
-    on_close(error_);
+    on_close(failure());
 }
 
 // The caller must have a Hold.
@@ -567,7 +517,7 @@ std::unique_ptr<Transport> Stream::Machine::detach() noexcept {
     if (std::exchange(owner_, Owner::handle) == Owner::loop) {
         --references_;
     }
-    const Handlers dropped = std::exchange(handlers, {});
+    const Handlers dropped = std::exchange(handlers_, {});
     return transport;
 }
 

@@ -16,15 +16,12 @@ namespace evloom::net {
 /// the state and schedule advance(). It runs after the iteration's other callbacks, which gathers
 /// their writes. It can be run again at any time, so the stream carries on after an exception.
 ///
-/// stream_machine.cpp moves the data. stream_waits.cpp has the interest and the timeouts, and
-/// stream_descriptors.cpp the passing of descriptors.
+/// stream.cpp has the program's calls, and stream_machine.cpp moves the data. stream_waits.cpp has
+/// the interest and the timeouts, and stream_descriptors.cpp the passing of descriptors.
 class __attribute__((visibility("hidden"))) Stream::Machine final : Transport::Client,
                                                                     Buffer::Observer {
 public:
     Machine(Loop& loop, std::unique_ptr<Transport> transport, const StreamOptions& options);
-
-    /// For the handle's destructor. The machine deletes itself once it is closed.
-    void drop_handle() noexcept;
 
     /// The references are the handle, or the loop in its place, and the calls in progress.
     void retain() noexcept { ++references_; }
@@ -33,6 +30,10 @@ public:
             delete this;
         }
     }
+
+private:
+    friend Connection;
+    friend Stream;
 
     struct Handlers {
         Handler<> connect;
@@ -43,49 +44,6 @@ public:
         Handler<std::error_code> close;
     };
 
-    Handlers handlers;
-    /// The size of the writes that tasks are awaiting, which is exempt from `output_limit`.
-    std::size_t awaited_output = 0;
-    /// Each write has a result, as for tasks. Callbacks learn of a failed write only by on_close.
-    bool writes_have_results = false;
-
-    Buffer& input() noexcept { return input_; }
-    Buffer& output() noexcept { return output_; }
-    Loop& loop() const { return deferred_.loop(); }
-    Transport* transport() const noexcept { return transport_.get(); }
-    State state() const noexcept;
-    bool writable() const noexcept {
-        return transport_ && output_state_ == Output::open && !error_;
-    }
-    bool congested() const noexcept { return congestion_ != Congestion::none; }
-    bool input_ended() const noexcept { return input_state_ == Input::ended; }
-    std::error_code error() const noexcept { return error_; }
-    /// The peer has closed its end of the output, but the stream goes on reading.
-    bool output_refused() const noexcept { return output_refused_; }
-    const StreamOptions& options() const noexcept { return options_; }
-    void set_options(const StreamOptions& options) noexcept;
-
-    /// The rest of Stream::write(), once the bytes are in the output.
-    bool after_write();
-    void flush();
-    /// Moves the bytes to the output, unless the stream is not writable.
-    void queue_descriptors(Buffer& bytes, std::vector<Descriptor> descriptors);
-    Descriptor take_descriptor() noexcept;
-    std::size_t descriptors_waiting() const noexcept {
-        return passing_ ? passing_->received.size() : 0;
-    }
-    /// Has on_data called for the input that is there. This is no use of an inherited stream.
-    void data_handler_changed() noexcept;
-    void pause_reading(bool paused) noexcept;
-    void pause_writing(bool paused) noexcept;
-    void shutdown() noexcept;
-    void close() noexcept;
-    void abort() noexcept;
-    std::unique_ptr<Transport> release_transport();
-    /// Has advance() run in this iteration.
-    void schedule() noexcept;
-
-private:
     /// | from       | when                                      | to       |
     /// |------------|-------------------------------------------|----------|
     /// | connecting | the transport is established              | open     |
@@ -120,16 +78,11 @@ private:
     enum class Owner : std::uint8_t { handle, loop };
 
     /// The handlers that are owed a call.
-    class OwedCalls {
-    public:
-        enum Call : std::uint8_t { connect = 1, data = 2, drain = 4, end = 8 };
-
-        bool has(Call call) const noexcept { return (calls_ & call) != 0; }
-        void add(Call call) noexcept { calls_ |= call; }
-        void remove(Call call) noexcept { calls_ &= static_cast<std::uint8_t>(~call); }
-
-    private:
-        std::uint8_t calls_ = 0;
+    struct OwedCalls {
+        bool connect = false;
+        bool data = false;
+        bool drain = false;
+        bool end = false;
     };
 
     /// The descriptors on their way in and out. Only a stream that passes any has this.
@@ -157,6 +110,19 @@ private:
     static constexpr Duration linger_silence = std::chrono::seconds{2};
 
     ~Machine() = default;
+
+    /// For the handle's destructor. The machine deletes itself once it is closed.
+    void drop_handle() noexcept;
+    /// The rest of Stream::write(), once the bytes are in the output.
+    bool after_write();
+    void flush();
+    /// Has on_data called for the input that is there. This is no use of an inherited stream.
+    void data_handler_changed() noexcept;
+    void pause_reading(bool paused) noexcept;
+    void close() noexcept;
+    void abort() noexcept;
+    /// Has advance() run in this iteration.
+    void schedule() noexcept;
 
     void transport_ready(Events ready) override;
     void buffer_changed(Buffer& buffer, std::size_t added, std::size_t removed) noexcept override;
@@ -197,6 +163,9 @@ private:
     Outcome read_among_descriptors();
     Outcome write_among_descriptors(std::size_t limit);
     void fail_if_descriptors_pile_up() noexcept;
+    std::size_t descriptors_waiting() const noexcept {
+        return passing_ ? passing_->received.size() : 0;
+    }
 
     /// The timeout that the write timer stands for at present.
     Delay write_timer_length(const StreamOptions& options) const noexcept;
@@ -208,16 +177,31 @@ private:
     bool leave_to_parent() noexcept;
     /// The stream would read if its input had room.
     bool wants_input() const noexcept;
-    bool reading() const noexcept;
+    bool reading() const noexcept { return wants_input() && (closing() || input_room() > 0); }
     /// on_data has left the input full, and no back-pressure explains that.
-    bool input_stuck() const noexcept;
-    bool sending() const noexcept;
+    bool input_stuck() const noexcept {
+        return wants_input() && input_room() == 0 && handlers_.data && !congested();
+    }
+    bool sending() const noexcept {
+        return transport_ && established() && !end_sent() && !error_ && !writing_paused_;
+    }
+    /// What the program is told as the stream's error.
+    std::error_code failure() const noexcept {
+        return output_refused_ && !error_ ? std::make_error_code(std::errc::broken_pipe) : error_;
+    }
+    bool writable() const noexcept {
+        return transport_ && output_state_ == Output::open && !error_;
+    }
+    bool congested() const noexcept { return congestion_ != Congestion::none; }
+    bool input_ended() const noexcept { return input_state_ == Input::ended; }
     bool established() const noexcept { return input_state_ != Input::connecting; }
-    bool paused(Events direction) const noexcept { return has(paused_, direction); }
     bool closing() const noexcept { return output_state_ == Output::closing || lingering(); }
     bool end_sent() const noexcept { return output_state_ == Output::ended || lingering(); }
     bool lingering() const noexcept { return output_state_ == Output::lingering; }
 
+    Handlers handlers_;
+    /// The size of the writes that tasks are awaiting, which is exempt from `output_limit`.
+    std::size_t awaited_output_ = 0;
     std::unique_ptr<Transport> transport_;
     std::unique_ptr<Passing> passing_;
     std::error_code error_;
@@ -228,8 +212,8 @@ private:
     /// Counts the additions to the output, to tell whether a handler has written.
     unsigned additions_ = 0;
     Events wanted_ = Events::none;
-    /// The directions that the program has paused.
-    Events paused_ = Events::none;
+    bool reading_paused_ = false;
+    bool writing_paused_ = false;
 
     Input input_state_ = Input::connecting;
     Output output_state_ = Output::open;
@@ -244,6 +228,7 @@ private:
     /// A large write has been sent at once since the last advance().
     bool sent_early_ = false;
     bool has_sent_ = false;
+    /// The peer has closed its end of the output, but the stream goes on reading.
     bool output_refused_ = false;
 
     /// Runs advance(), and tells of the loop's end.
@@ -266,25 +251,13 @@ inline std::size_t Stream::Machine::input_room() const noexcept {
 }
 
 inline bool Stream::Machine::wants_input() const noexcept {
-    if (!transport_ || input_state_ != Input::open || owed_.has(OwedCalls::connect) || error_) {
+    if (!transport_ || input_state_ != Input::open || owed_.connect || error_) {
         return false;
     }
-    if (traits_.reads_on_demand && (closing() || !handlers.data)) {
+    if (traits_.reads_on_demand && (closing() || !handlers_.data)) {
         return false;
     }
-    return closing() || (!paused(Events::read) && congestion_ != Congestion::throttled);
-}
-
-inline bool Stream::Machine::reading() const noexcept {
-    return wants_input() && (closing() || input_room() > 0);
-}
-
-inline bool Stream::Machine::input_stuck() const noexcept {
-    return wants_input() && input_room() == 0 && handlers.data && !congested();
-}
-
-inline bool Stream::Machine::sending() const noexcept {
-    return transport_ && established() && !end_sent() && !error_ && !paused(Events::write);
+    return closing() || (!reading_paused_ && congestion_ != Congestion::throttled);
 }
 
 } // namespace evloom::net

@@ -88,7 +88,7 @@ void Stream::Machine::on_write_timer() {
 }
 
 void Stream::Machine::time_out(Error which) {
-    handlers.timeout ? handlers.timeout(which) : fail(which);
+    handlers_.timeout ? handlers_.timeout(which) : fail(which);
 }
 
 } // namespace evloom::net

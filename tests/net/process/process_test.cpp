@@ -353,6 +353,24 @@ TEST_P(Processes, ThatCloseTheirInputAreStillHeard) {
     }
 }
 
+TEST_P(Processes, ThatCloseTheirInputAreStillHeardByCallbacks) {
+    // The answer comes only when `hold` closes.
+    test::Pipe hold;
+    ::fcntl(hold.reader.get(), F_SETFL, 0);
+    Command command = shell("read word; exec <&2; cat; printf $word");
+    command.input = command.output = Stdio::pipe;
+    command.errors = hold.reader.get();
+    Process process{loop(), command};
+    Peer pipes{loop(), make_transport(loop(), process.take_output(), process.take_input())};
+    pipes->write("answer\n" + std::string(2 * mib, 'x'));
+    ASSERT_TRUE(until([&] { return !pipes->writable(); }));
+    EXPECT_EQ(pipes->error(), std::errc::broken_pipe);
+    hold.writer.reset();
+    ASSERT_TRUE(until([&] { return pipes.closed.has_value(); }));
+    EXPECT_EQ(pipes.received, "answer");
+    EXPECT_EQ(*pipes.closed, std::errc::broken_pipe);
+}
+
 TEST_P(Processes, GetAConnectionThatBlocksButLeaveAListenerAlone) {
     const TcpPair pair;
     const Descriptor listener = test::listen_on_loopback();

@@ -167,7 +167,8 @@ public:
     bool congested() const noexcept;
     /// The peer ended its data before any close(): the input holds all that is left.
     bool input_ended() const noexcept;
-    /// Why the stream failed, if it did.
+    /// Why the stream failed, if it did. Over two descriptors, std::errc::broken_pipe ends only the
+    /// writing, and on_close reports it once the input has ended too.
     std::error_code error() const noexcept;
 
     const StreamOptions& options() const noexcept;
