@@ -1,7 +1,5 @@
 // From a Command to a running program: checks, the environment, the look-up and the streams.
 
-#include "net/process/command.hpp"
-
 #include "net/process/spawn.hpp"
 #include "net/socket/system.hpp"
 
@@ -40,9 +38,8 @@ bool holds_nul(std::string_view text) noexcept {
 void check_command(const Command& command) {
     reject_if(command.arguments.empty() || command.arguments[0].empty(),
               "the command names no program");
-    for (const std::string& argument : command.arguments) {
-        reject_if(holds_nul(argument), "an argument of the command holds a NUL");
-    }
+    reject_if(std::ranges::any_of(command.arguments, holds_nul),
+              "an argument of the command holds a NUL");
     for (const auto& [name, value] : command.environment) {
         reject_if(name.empty() || holds_nul(name) || name.find('=') != std::string::npos,
                   "the name of an environment variable is empty, or holds '=' or a NUL");
@@ -167,15 +164,13 @@ Descriptor open_stream(int stream, Stdio stdio, const Descriptor& output, Descri
     return above_standard_streams(::open("/dev/null", O_RDWR | O_CLOEXEC));
 }
 
-Pipes open_streams(const Command& command, Pipes& host_ends) {
+Streams open_streams(const Command& command, Streams& host_ends) {
     const std::array wanted{command.input, command.output, command.errors};
     const auto fail = [&](int error, int stream) {
-        const Stdio& stdio = wanted[stream];
+        const int fd = wanted[stream].fd;
         throw_error(error, std::string{"cannot set up the "} + stream_names[stream] + " of '" +
                                command.arguments[0] + "'" +
-                               (stdio.kind == Stdio::descriptor
-                                    ? " on descriptor " + std::to_string(stdio.fd)
-                                    : ""));
+                               (fd >= 0 ? " on descriptor " + std::to_string(fd) : ""));
     };
     // First, because what is opened below could take the number of a descriptor that is closed.
     for (int stream = 0; stream < 3; ++stream) {
@@ -183,7 +178,7 @@ Pipes open_streams(const Command& command, Pipes& host_ends) {
             fail(errno, stream);
         }
     }
-    Pipes ends;
+    Streams ends;
     for (int stream = 0; stream < 3; ++stream) {
         ends[stream] = open_stream(stream, wanted[stream], ends[STDOUT_FILENO], host_ends[stream]);
         if (!ends[stream]) {
@@ -195,7 +190,7 @@ Pipes open_streams(const Command& command, Pipes& host_ends) {
 
 } // namespace
 
-pid_t start_command(const Command& command, Pipes& pipes) {
+pid_t start_command(const Command& command, Streams& pipes) {
     const core::Uncancellable guard;
     check_command(command);
     const char* folder = command.folder.empty() ? nullptr : command.folder.c_str();
@@ -204,13 +199,13 @@ pid_t start_command(const Command& command, Pipes& pipes) {
     }
     const std::vector<std::string> environment = environment_of(command);
     const std::string path = find_program(command, environment);
-    const Pipes ends = open_streams(command, pipes);
+    const Streams ends = open_streams(command, pipes);
     pid_t pid = 0;
     const int error = spawn_program({.path = path.c_str(),
                                      .arguments = null_terminated(command.arguments).data(),
                                      .environment = null_terminated(environment).data(),
                                      .folder = folder,
-                                     .streams = {ends[0].get(), ends[1].get(), ends[2].get()},
+                                     .streams = ends,
                                      .own_group = command.own_group},
                                     pid);
     if (error != 0) {

@@ -1,6 +1,6 @@
 #include <evloom/net/process.hpp>
 
-#include "net/process/command.hpp"
+#include "net/process/spawn.hpp"
 #include "net/socket/system.hpp"
 
 #include <evloom/child.hpp>
@@ -60,15 +60,21 @@ public:
         pid = start_command(command, pipes);
         pidfd_ = open_pidfd(pid);
         try {
-            watch();
-        } catch (...) {
-            reap_until(kill_for_good());
-            throw;
+            child_.start(pid);
+        } catch (const std::exception& error) {
+            const auto* refusal = dynamic_cast<const std::system_error*>(&error);
+            if (refusal == nullptr || refusal->code() != std::errc::no_child_process) {
+                reap_until(kill_for_good());
+                throw;
+            }
+            // The host was quicker to reap the child, so even the pidfd may be of another process.
+            pidfd_.reset();
+            result = refusal->code();
         }
     }
 
     pid_t pid = 0;
-    Pipes pipes;
+    Streams pipes;
     /// Set once the child has ended.
     std::optional<Result<ExitStatus>> result;
 
@@ -77,13 +83,6 @@ public:
             co_await self->over_.wait();
         }
         co_return self->result.value_or(system_error(ECANCELED));
-    }
-
-    void on_exit(Handler<Result<ExitStatus>> handler) noexcept {
-        std::swap(on_exit_, handler);
-        if (result) {
-            deferred_.schedule();
-        }
     }
 
     /// Returns 0 or an errno. The pid is used only while the child is unreaped, since until then it
@@ -102,8 +101,6 @@ public:
         return needs_its_own ? send(number, false, true) : error;
     }
 
-    void kill_after(Delay delay) { killer_.start(delay); }
-
     void drop_handle(bool detach) noexcept {
         const auto dropped = std::move(on_exit_);
         detached_ = detach;
@@ -116,6 +113,8 @@ public:
     }
 
 private:
+    friend Process;
+
     /// This process is a forked copy of the child's parent.
     bool inherited() const noexcept { return made_at_fork_count_ != fork_count(); }
 
@@ -133,19 +132,6 @@ private:
             return ESRCH;
         }
         return ::kill(to_group ? -pid : pid, number) == 0 ? 0 : errno;
-    }
-
-    void watch() {
-        try {
-            child_.start(pid);
-        } catch (const std::system_error& error) {
-            if (error.code() != std::errc::no_child_process) {
-                throw;
-            }
-            // The host was quicker to reap the child, so even the pidfd may be of another process.
-            pidfd_.reset();
-            result = error.code();
-        }
     }
 
     void on_child(Events events) {
@@ -262,7 +248,10 @@ Descriptor Process::take_errors() {
 }
 
 void Process::on_exit(Handler<Result<ExitStatus>> handler) {
-    state()->on_exit(std::move(handler));
+    std::swap(state()->on_exit_, handler);
+    if (state_->result) {
+        state_->deferred_.schedule();
+    }
 }
 
 std::error_code Process::signal(int signal_number) {
@@ -271,7 +260,7 @@ std::error_code Process::signal(int signal_number) {
 }
 
 void Process::kill_after(Delay delay) {
-    state()->kill_after(delay);
+    state()->killer_.start(delay);
 }
 
 void Process::detach() {

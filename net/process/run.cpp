@@ -19,7 +19,7 @@ namespace {
 class Run {
 public:
     Run(Loop& loop, Command command, const RunOptions& options)
-        : limit_{options.output_limit}, timeout_{options.timeout}, unsent_{options.input} {
+        : limit_{options.output_limit}, timeout_{options.timeout.value()}, unsent_{options.input} {
         if (command.input.kind == Stdio::automatic) {
             command.input = unsent_.empty() ? Stdio::null : Stdio::pipe;
         } else if (command.input.kind != Stdio::pipe && !unsent_.empty()) {
@@ -50,22 +50,17 @@ public:
             co_return std::move(result_);
         }
         try {
-            if (timeout_.value() == Duration::zero()) {
-                co_await exchange();
-            } else {
-                result_.error = (co_await timeout(timeout_, exchange())).error();
-            }
+            const Duration limit = timeout_ == Duration::zero() ? Duration::max() : timeout_;
+            (co_await timeout(limit, exchange())).value();
+            co_return std::move(result_);
         } catch (const std::system_error& error) {
             result_.error = error.code();
         }
-        if (result_.error) {
-            // A grandchild may hold the pipes open for ever, so only what is in them now counts.
-            process_.signal(SIGKILL);
-            read_available(output_, result_.output);
-            read_available(errors_, result_.errors);
-            (void)co_await timeout(grace, note_exit());
-        }
-        result_.error = result_.error ? result_.error : wait_error_;
+        // A grandchild may hold the pipes open for ever, so only what is in them now counts.
+        process_.signal(SIGKILL);
+        read_available(output_, result_.output);
+        read_available(errors_, result_.errors);
+        (void)co_await timeout(grace, note_exit());
         co_return std::move(result_);
     }
 
@@ -114,9 +109,7 @@ private:
     Task<> collect(Descriptor& pipe, std::string& text) {
         for (WatchedFd watched{pipe.get()}; pipe;) {
             (co_await watched.readable()).value();
-            if (const std::error_code error = read_available(pipe, text)) {
-                throw std::system_error{error};
-            }
+            Result<>{read_available(pipe, text)}.value();
         }
     }
 
@@ -147,14 +140,13 @@ private:
     Task<> note_exit() {
         const Result<ExitStatus> status = co_await process_.wait();
         result_.status = status.value_or(ExitStatus{});
-        wait_error_ = status.error();
+        result_.error = result_.error ? result_.error : status.error();
     }
 
     std::size_t limit_;
-    Delay timeout_;
+    Duration timeout_;
     Buffer unsent_;
     RunResult result_;
-    std::error_code wait_error_;
     unsigned made_at_fork_count_ = fork_count();
     Descriptor input_;
     Descriptor output_;

@@ -6,15 +6,14 @@
 
 #include "net/socket/system.hpp"
 
-#include <algorithm>
-#include <charconv>
-#include <csignal>
-#include <cstdint>
-#include <cstring>
+#include <evloom/detail/signals_blocked.hpp>
+
+#include <cstdlib>
 
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #ifdef __linux__
 #include <sys/syscall.h>
@@ -46,7 +45,7 @@ int spawn_program(const SpawnRequest& request, pid_t& pid) noexcept {
     sigdelset(&signals, SIGSTOP);
     check(::posix_spawnattr_setsigdefault(&attributes, &signals));
     for (int stream = 0; stream < 3; ++stream) {
-        check(::posix_spawn_file_actions_adddup2(&actions, request.streams[stream], stream));
+        check(::posix_spawn_file_actions_adddup2(&actions, request.streams[stream].get(), stream));
     }
     if (request.folder != nullptr) {
         check(::posix_spawn_file_actions_addchdir_np(&actions, request.folder));
@@ -74,34 +73,18 @@ namespace {
 
 #ifdef __linux__
 
-// The kernel's linux_dirent64, for which glibc and musl have different names.
-struct KernelEntry {
-    std::uint64_t inode;
-    std::int64_t offset;
-    unsigned short length;
-    unsigned char type;
-    char name[1];
-};
-
-// For kernels before 5.9. Returns false if /proc cannot be read.
-bool close_listed_descriptors() noexcept {
-    const int list = ::open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    alignas(KernelEntry) char entries[2048];
-    long size = 0;
-    while ((size = ::syscall(SYS_getdents64, list, entries, sizeof entries)) > 0) {
-        for (const char* at = entries; at < entries + size;) {
-            const char* name = at + offsetof(KernelEntry, name);
-            int fd = -1;
-            std::from_chars(name, name + std::strlen(name), fd);
-            if (fd > STDERR_FILENO && fd != list) {
-                ::close(fd);
-            }
-            unsigned short length = 0;
-            std::memcpy(&length, at + offsetof(KernelEntry, length), sizeof length);
-            at += length;
-        }
+// Every open descriptor is below the result.
+rlim_t descriptor_table_size() noexcept {
+    char status[1024]{};
+    const iovec room{status, sizeof status - 1};
+    const bool known = ::readv(::open("/proc/self/status", O_RDONLY | O_CLOEXEC), &room, 1) > 0;
+    if (const char* field = known ? std::strstr(status, "\nFDSize:") : nullptr) {
+        return std::strtoul(field + std::strlen("\nFDSize:"), nullptr, 10);
     }
-    return size == 0;
+    // The hard limit can be a billion. This is the kernel's own default for it.
+    rlimit limit{1 << 20, 1 << 20};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    return std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1 << 20));
 }
 
 void close_other_descriptors() noexcept {
@@ -110,14 +93,9 @@ void close_other_descriptors() noexcept {
         return;
     }
 #endif
-    if (!close_listed_descriptors()) {
-        // The hard limit can be a billion. This is the kernel's own default for it.
-        rlimit limit{1 << 20, 1 << 20};
-        ::getrlimit(RLIMIT_NOFILE, &limit);
-        const rlim_t end = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1 << 20));
-        for (rlim_t fd = 3; fd < end; ++fd) {
-            ::close(static_cast<int>(fd));
-        }
+    // For kernels before 5.9.
+    for (rlim_t fd = 3, end = descriptor_table_size(); fd < end; ++fd) {
+        ::close(static_cast<int>(fd));
     }
 }
 
@@ -141,7 +119,7 @@ void close_other_descriptors() noexcept {
         return;
     }
     for (int stream = 0; stream < 3; ++stream) {
-        if (::dup2(request.streams[stream], stream) < 0) {
+        if (::dup2(request.streams[stream].get(), stream) < 0) {
             return;
         }
     }
@@ -169,17 +147,13 @@ void close_other_descriptors() noexcept {
 
 int spawn_program(const SpawnRequest& request, pid_t& pid) noexcept {
     // No handler of the host may run in the child.
-    sigset_t all;
-    sigset_t former;
-    sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &former);
+    const core::SignalsBlocked blocked;
     volatile int child_error = 0;
     pid = vfork_program(request, child_error);
     const int error = pid < 0 ? errno : child_error;
     if (pid > 0 && error != 0) {
         uninterrupted([&] { return ::waitpid(pid, nullptr, 0); });
     }
-    ::pthread_sigmask(SIG_SETMASK, &former, nullptr);
     return error;
 }
 

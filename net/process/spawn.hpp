@@ -1,10 +1,17 @@
 #pragma once
 
+#include <evloom/net/process.hpp>
+
 #include <array>
 
-#include <sys/types.h>
-
 namespace evloom::net {
+
+/// One descriptor, or none, for each of a child's standard streams.
+using Streams = std::array<Descriptor, 3>;
+
+/// Checks the command and starts its program, which the caller must reap. `pipes` gets the host's
+/// ends. Throws like Process.
+pid_t start_command(const Command& command, Streams& pipes);
 
 /// A program in the form that the system starts it.
 struct SpawnRequest {
@@ -14,7 +21,7 @@ struct SpawnRequest {
     /// Null for the host's folder.
     const char* folder;
     /// What become descriptors 0, 1 and 2. Each is above 2, so no move overwrites another.
-    std::array<int, 3> streams;
+    const Streams& streams;
     bool own_group;
 };
 

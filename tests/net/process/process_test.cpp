@@ -249,7 +249,7 @@ TEST_P(Processes, InheritNoSignalStateAndNoOtherDescriptors) {
         EXPECT_EQ(run(list).output, "0\n1\n2\n");
         withdraw_system_call(SYS_close_range);
         EXPECT_EQ(run(list).output, "0\n1\n2\n");
-        withdraw_system_call(SYS_getdents64);
+        withdraw_system_call(SYS_readv);
         ASSERT_TRUE(test::set_descriptor_limit(100));
         inheritable.erase(inheritable.begin(), inheritable.begin() + 50);
         EXPECT_EQ(run(list).output, "0\n1\n2\n");
