@@ -7,8 +7,6 @@
 #include <evloom/fork_count.hpp>
 #include <evloom/virtual_clock.hpp>
 
-#include <algorithm>
-#include <atomic>
 #include <condition_variable>
 #include <thread>
 
@@ -31,12 +29,11 @@ unsigned usable_cpus() noexcept {
 
 } // namespace
 
-class __attribute__((visibility("hidden"))) Cores::State {
-public:
+struct __attribute__((visibility("hidden"))) Cores::State : std::enable_shared_from_this<State> {
     // Every loop is opened before any set-up, so that a set-up can post to all.
-    State(Cores& owner, std::optional<SharedSocket> given, SetUp set_up,
+    State(Cores& owner, std::optional<SharedSocket> given, SetUp function,
           const CoresOptions& options)
-        : socket{std::move(given)}, set_up_{std::move(set_up)} {
+        : socket{std::move(given)}, set_up{std::move(function)} {
         if (options.count > most_loops) {
             throw std::invalid_argument{"evloom: a Cores runs at most 4096 loops"};
         }
@@ -48,63 +45,58 @@ public:
             const int error = errno;
             throw_error(error, "cannot open a pipe");
         }
-        for (unsigned left = options.count != 0 ? options.count : usable_cpus(); left > 0; --left) {
-            add(owner, open_loop(options.wishes, options.loop));
+        cores.resize(options.count != 0 ? options.count : usable_cpus());
+        for (std::size_t index = 0; index < cores.size(); ++index) {
+            cores[index].reset(new Core{owner, index, socket ? &*socket : nullptr,
+                                        open_loop(options.wishes, options.loop)});
         }
     }
 
-    void start(const std::shared_ptr<State>& self) {
-        threads_.reserve(cores.size());
-        std::unique_lock lock{mutex_};
-        for (std::size_t index = 0; index < cores.size() && !exception_; ++index) {
+    void start() {
+        std::unique_lock lock{mutex};
+        for (std::size_t index = 0; index < cores.size() && !exception; ++index) {
             try {
                 const core::SignalsBlocked blocked;
-                threads_.emplace_back([self, index] { self->run(index); });
-                ++running_;
-                progress_.wait(lock, [&] { return set_up_count_ > index; });
+                threads.emplace_back(&State::run, shared_from_this(), std::ref(*cores[index]));
+                ++running;
+                progress.wait(lock, [&] { return set_up_count > index; });
             } catch (const std::exception&) {
-                exception_ = std::current_exception();
+                exception = std::current_exception();
             }
         }
-        started_ = true;
-        progress_.notify_all();
-        if (exception_) {
+        started = true;
+        progress.notify_all();
+        if (exception) {
             lock.unlock();
             join();
         }
     }
 
-    void stop(Duration grace) noexcept {
-        for (Duration known = grace_;
-             grace < known && !grace_.compare_exchange_weak(known, grace);) {
-        }
+    void stop(Duration grace) const noexcept {
         for (const std::unique_ptr<Core>& core : cores) {
-            core->stop_request_->send();
+            core->request_stop(grace);
         }
     }
 
     void join() {
-        if (is_inherited() || is_own_thread()) {
+        if (is_inherited() || of_this_thread == this) {
             throw std::logic_error{"evloom: a Cores cannot be joined by one of its own threads, "
                                    "nor in a forked child"};
         }
-        if (const std::exception_ptr exception = wait()) {
+        end_threads();
+        if (exception) {
             std::rethrow_exception(exception);
         }
     }
 
-    std::exception_ptr wait() {
-        std::unique_lock lock{mutex_};
-        progress_.wait(lock, [this] { return running_ == 0; });
-        for (std::thread& thread : std::exchange(threads_, {})) {
-            thread.join();
+    // One of the threads cannot wait for the rest, and leaves them to end by themselves.
+    void end_threads() {
+        const bool waits = of_this_thread != this;
+        std::unique_lock lock{mutex};
+        progress.wait(lock, [&] { return !waits || running == 0; });
+        for (std::thread& thread : std::exchange(threads, {})) {
+            waits ? thread.join() : thread.detach();
         }
-        return exception_;
-    }
-
-    void detach() {
-        const std::lock_guard lock{mutex_};
-        std::ranges::for_each(std::exchange(threads_, {}), &std::thread::detach);
     }
 
     static Task<> ended(std::shared_ptr<State> self) {
@@ -112,39 +104,19 @@ public:
         self->join();
     }
 
-    bool is_inherited() const noexcept { return fork_count_ != fork_count(); }
-    bool is_own_thread() const noexcept { return of_this_thread == this; }
+    bool is_inherited() const noexcept { return made_at_fork_count != fork_count(); }
 
-    std::optional<SharedSocket> socket;
-    std::vector<std::unique_ptr<Core>> cores;
-    std::array<Descriptor, 2> end_pipe;
-    /// Set in a forked child, where the threads can be neither joined nor destroyed.
-    std::shared_ptr<State> kept_for_ever;
-
-private:
-    void add(Cores& owner, Loop loop) {
-        cores.push_back(std::unique_ptr<Core>{new Core{owner, cores.size(), std::move(loop)}});
-        Core& core = *cores.back();
-        core.socket_ = socket ? &*socket : nullptr;
-        // The request goes through the queue, so that it follows what was posted before it.
-        const auto on_request = [this, &core] {
-            core.poster_.post([this, &core] { core.begin_stop(grace_); });
-        };
-        core.stop_request_.emplace(core.loop(), on_request).start();
-    }
-
-    void run(std::size_t index) {
+    void run(Core& core) {
         of_this_thread = this;
-        Core& core = *cores[index];
         guarded(core, [&] {
-            set_up_(core);
+            set_up(core);
             // The tasks that the set-up has spawned get to open their acceptors.
             core.loop().invoke_pending();
         });
         if (wait_for_other_set_ups()) {
             guarded(core, [&] { core.loop().run(); });
         }
-        if (grace_.load() == not_stopping) {
+        if (core.grace_.load() == Duration::max()) {
             stop({});
         }
         core.on_stop_ = nullptr;
@@ -154,61 +126,69 @@ private:
         }
         core.loop_.reset();
 
-        const std::lock_guard lock{mutex_};
-        if (--running_ == 0) {
+        const std::lock_guard lock{mutex};
+        if (--running == 0) {
             [[maybe_unused]] const ssize_t written = ::write(end_pipe[1].get(), "", 1);
-            progress_.notify_all();
+            progress.notify_all();
         }
     }
 
-    // Only the first exception is kept, and the program need not ask for it, so each is logged too.
     void guarded(Core& core, const auto& action) {
         try {
             action();
         } catch (const std::exception& error) {
-            keep_exception();
-            core.loop().log(error.what());
+            fail(core, error.what());
         } catch (...) {
-            keep_exception();
-            core.loop().log("an exception has ended the loop");
+            fail(core, "an exception has ended the loop");
         }
     }
 
-    void keep_exception() {
+    // Only the first exception is kept, and the program need not ask for it, so each is logged too.
+    void fail(Core& core, const char* message) {
         stop({});
-        const std::lock_guard lock{mutex_};
-        exception_ = exception_ ? exception_ : std::current_exception();
+        if (const std::lock_guard lock{mutex}; !exception) {
+            exception = std::current_exception();
+        }
+        core.loop().log(message);
     }
 
     bool wait_for_other_set_ups() {
-        std::unique_lock lock{mutex_};
-        ++set_up_count_;
-        progress_.notify_all();
-        progress_.wait(lock, [this] { return started_; });
-        return !exception_;
+        std::unique_lock lock{mutex};
+        ++set_up_count;
+        progress.notify_all();
+        progress.wait(lock, [this] { return started; });
+        return !exception;
     }
 
-    static constexpr Duration not_stopping = Duration::max();
     static inline thread_local const State* of_this_thread = nullptr;
 
-    const SetUp set_up_;
-    const unsigned fork_count_ = fork_count();
-    std::atomic<Duration> grace_{not_stopping};
-    std::mutex mutex_;
-    std::condition_variable progress_;
-    std::vector<std::thread> threads_;
-    std::size_t set_up_count_ = 0;
-    std::size_t running_ = 0;
-    bool started_ = false;
-    std::exception_ptr exception_;
+    const std::optional<SharedSocket> socket;
+    const SetUp set_up;
+    const unsigned made_at_fork_count = fork_count();
+    std::vector<std::unique_ptr<Core>> cores;
+    std::array<Descriptor, 2> end_pipe;
+    /// Set in a forked child, where the threads can be neither joined nor destroyed.
+    std::shared_ptr<State> kept_for_ever;
+
+    /// Guards the rest.
+    std::mutex mutex;
+    std::condition_variable progress;
+    std::vector<std::thread> threads;
+    std::size_t set_up_count = 0;
+    std::size_t running = 0;
+    bool started = false;
+    std::exception_ptr exception;
 };
 
-Core::Core(Cores& cores, std::size_t index, Loop loop)
-    : cores_{cores}, index_{index}, loop_{std::move(loop)}, poster_{*loop_},
+// A request to stop goes through the queue, so that it follows what was posted before it.
+Core::Core(Cores& cores, std::size_t index, const SharedSocket* socket, Loop loop)
+    : cores_{cores}, index_{index}, socket_{socket}, loop_{std::move(loop)}, poster_{*loop_},
+      stop_request_{*loop_, [this] { poster_.post([this] { begin_stop(); }); }},
       backlog_timer_{*loop_, [this] { finish_backlog(); }},
       grace_timer_{*loop_, [this] { loop_->stop_all(); }} {
     grace_timer_.set_keeps_loop_alive(false);
     grace_timer_.run_last();
+    stop_request_.start();
 }
 
 const SharedSocket& Core::socket() const {
@@ -227,12 +207,18 @@ void* Core::find(std::type_index type) const {
                            (name ? name.get() : type.name())};
 }
 
-void Core::begin_stop(Duration grace) {
-    if (grace <= Duration::zero()) {
+void Core::request_stop(Duration grace) noexcept {
+    for (Duration known = grace_; grace < known && !grace_.compare_exchange_weak(known, grace);) {
+    }
+    stop_request_.send();
+}
+
+void Core::begin_stop() {
+    if (const Duration grace = grace_; grace <= Duration::zero()) {
         loop_->stop_all();
     } else if (!grace_timer_.active()) {
         grace_timer_.start(grace);
-        stop_request_->set_keeps_loop_alive(false);
+        stop_request_.set_keeps_loop_alive(false);
         backlog_deadline_ = loop_->now() + std::min<Duration>(grace / 2, std::chrono::seconds{1});
         finish_backlog();
     } else if (grace < grace_timer_.remaining()) {
@@ -255,12 +241,12 @@ Cores::Cores(const Address& address, SetUp set_up, const CoresOptions& options)
 
 Cores::Cores(SharedSocket socket, SetUp set_up, const CoresOptions& options)
     : state_{std::make_shared<State>(*this, std::move(socket), std::move(set_up), options)} {
-    state_->start(state_);
+    state_->start();
 }
 
 Cores::Cores(SetUp set_up, const CoresOptions& options)
     : state_{std::make_shared<State>(*this, std::nullopt, std::move(set_up), options)} {
-    state_->start(state_);
+    state_->start();
 }
 
 Cores::~Cores() {
@@ -270,11 +256,7 @@ Cores::~Cores() {
     }
     stop();
     const core::Uncancellable guard;
-    if (state_->is_own_thread()) {
-        state_->detach();
-    } else {
-        state_->wait();
-    }
+    state_->end_threads();
 }
 
 std::size_t Cores::size() const noexcept {

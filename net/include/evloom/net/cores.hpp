@@ -6,6 +6,7 @@
 #include <evloom/poster.hpp>
 #include <evloom/task.hpp>
 
+#include <atomic>
 #include <typeindex>
 
 namespace evloom::net {
@@ -45,18 +46,21 @@ public:
 private:
     friend Cores;
 
-    Core(Cores& cores, std::size_t index, Loop loop);
+    Core(Cores& cores, std::size_t index, const SharedSocket* socket, Loop loop);
     void* find(std::type_index type) const;
-    void begin_stop(Duration grace);
+    void request_stop(Duration grace) noexcept;
+    void begin_stop();
     void finish_backlog();
 
     Cores& cores_;
     std::size_t index_;
-    const SharedSocket* socket_ = nullptr;
+    const SharedSocket* socket_;
     /// Nothing once the thread has ended.
     std::optional<Loop> loop_;
     Poster poster_;
-    std::optional<Async> stop_request_;
+    /// The shortest time that a stop has allowed.
+    std::atomic<Duration> grace_{Duration::max()};
+    Async stop_request_;
     Timer backlog_timer_;
     TimePoint backlog_deadline_;
     Timer grace_timer_;
@@ -130,7 +134,7 @@ public:
     int ended_fd() const noexcept;
 
 private:
-    class State;
+    struct State;
 
     Core* running_core(std::size_t index) const;
 
