@@ -111,21 +111,10 @@ Address::Address(const sockaddr* address, socklen_t size) : size_{size} {
     if (size > 0) {
         std::memcpy(&storage_, address, size);
     }
-    std::size_t needed = 0;
-    switch (family()) {
-    case Family::ipv4:
-        needed = size_ = sizeof(sockaddr_in);
-        break;
-    case Family::ipv6:
-        needed = size_ = sizeof(sockaddr_in6);
-        break;
-    case Family::local:
-        needed = path_offset;
-        break;
-    case Family::none:
-        break;
+    if (family() == Family::ipv4 || family() == Family::ipv6) {
+        size_ = family() == Family::ipv4 ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
     }
-    if (size < needed) {
+    if (size < (family() == Family::local ? path_offset : size_)) {
         throw std::invalid_argument{"evloom: a socket address is too short for its family"};
     }
 }

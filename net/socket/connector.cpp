@@ -1,6 +1,5 @@
 #include <evloom/net/connector.hpp>
 
-#include "net/socket/keep_alive.hpp"
 #include "net/socket/system.hpp"
 #include "net/stream/descriptor_transport.hpp"
 
@@ -57,29 +56,8 @@ public:
         want(Events::none);
     }
 
-    void add(std::span<const Address> addresses) {
-        for (const Address& address : addresses) {
-            if (std::ranges::find(known_, address) == known_.end()) {
-                known_.push_back(address);
-                waiting_.push_back(address);
-            }
-        }
-        note_change();
-    }
-
-    void prefer(Address::Family family) noexcept {
-        if (!started_) {
-            last_was_ipv6_ = family == Address::Family::ipv4;
-        }
-    }
-
-    void finish(std::error_code error) {
-        finished_ = true;
-        lookup_error_ = error ? error : Error::no_address;
-        note_change();
-    }
-
-    Events wanted() const noexcept { return wanted_; }
+private:
+    friend Connector;
 
     void want(Events events) {
         wanted_ = events;
@@ -102,13 +80,12 @@ public:
         if (winner) {
             return {};
         }
-        if (!attempts_.empty() || !waiting_.empty() || !finished_) {
+        if (!attempts_.empty() || !waiting_.empty() || !lookup_error_) {
             return {Outcome::blocked};
         }
         return Outcome::failure(error_ != 0 ? system_error(error_) : lookup_error_);
     }
 
-private:
     struct Attempt {
         Attempt(Race& race, Descriptor connecting)
             : socket{std::move(connecting)},
@@ -176,7 +153,8 @@ private:
         if (started_) {
             return !delay_.active();
         }
-        if (finished_ || std::ranges::find(waiting_, !last_was_ipv6_, is_ipv6) != waiting_.end()) {
+        if (lookup_error_ ||
+            std::ranges::find(waiting_, !last_was_ipv6_, is_ipv6) != waiting_.end()) {
             return true;
         }
         if (!std::exchange(waited_for_ipv6_, true)) {
@@ -236,12 +214,12 @@ private:
     Timer delay_;
     /// Due while a client waits and has not yet acted on a change.
     Timer notifier_;
+    /// Set by finish().
     std::error_code lookup_error_;
     int error_ = 0;
     Events wanted_ = Events::none;
     bool changed_ = false;
     bool started_ = false;
-    bool finished_ = false;
     bool waited_for_ipv6_ = false;
     bool last_was_ipv6_ = false;
 };
@@ -253,20 +231,28 @@ Connector::Connector(Loop& loop, const ConnectOptions& options)
 Connector::~Connector() = default;
 
 void Connector::add(std::span<const Address> addresses) {
-    if (race_) {
-        race_->add(addresses);
+    if (!race_) {
+        return;
     }
+    for (const Address& address : addresses) {
+        if (std::ranges::find(race_->known_, address) == race_->known_.end()) {
+            race_->known_.push_back(address);
+            race_->waiting_.push_back(address);
+        }
+    }
+    race_->note_change();
 }
 
 void Connector::prefer(Address::Family family) noexcept {
-    if (race_) {
-        race_->prefer(family);
+    if (race_ && !race_->started_) {
+        race_->last_was_ipv6_ = family == Address::Family::ipv4;
     }
 }
 
 void Connector::finish(std::error_code error) {
     if (race_) {
-        race_->finish(error);
+        race_->lookup_error_ = error ? error : Error::no_address;
+        race_->note_change();
     }
 }
 
@@ -281,7 +267,7 @@ Outcome Connector::establish() {
     Descriptor winner;
     const Outcome outcome = race_->advance(winner);
     if (winner) {
-        const Events wanted = race_->wanted();
+        const Events wanted = race_->wanted_;
         race_.reset();
         static_cast<DescriptorTransport&>(lower()).adopt(std::move(winner));
         lower().want(wanted);

@@ -1,4 +1,4 @@
-#include "net/socket/keep_alive.hpp"
+#include <evloom/net/sockets.hpp>
 
 #include "net/socket/system.hpp"
 

@@ -20,6 +20,8 @@
 
 namespace evloom::net {
 
+struct KeepAlive;
+
 /// Has send() hold back a packet that is not full, for what follows at once.
 #ifdef MSG_MORE
 inline constexpr int more_follows = MSG_MORE;
@@ -110,6 +112,10 @@ bool is_shut_for_reading(int fd) noexcept;
 void set_reset_on_close(int fd, bool resets) noexcept;
 /// The bytes of a TCP socket that the peer has not acknowledged; 0 if the system does not tell.
 std::size_t unacknowledged_bytes(int fd) noexcept;
+/// Throws std::invalid_argument for a value that is out of range.
+void check_keep_alive(const KeepAlive& keep_alive);
+/// For values that have been checked. Returns false, with errno set, if it fails.
+bool apply_keep_alive(int fd, const KeepAlive& keep_alive) noexcept;
 
 /// A blocking, close-on-exec pipe above the standard streams, with the reading end first. Both ends
 /// are empty, with errno set, if it fails.

@@ -64,25 +64,13 @@ public:
         writable_.set_priority(Watcher::lowest_priority);
     }
 
-    Handler<const Datagram&> on_datagram;
-    Handler<std::error_code, const Address&> on_error;
-    Handler<> on_drain;
-    bool paused = false;
+private:
+    friend UdpSocket;
 
     int fd() const noexcept { return socket_.get(); }
-    void stop_receiving() noexcept { readable_.stop(); }
-
-    std::size_t queued() noexcept {
-        drop_inherited();
-        std::size_t count = outbox_.count();
-        for (const StalledPeer& peer : stalled_) {
-            count += peer.outbox.count();
-        }
-        return count;
-    }
 
     void update_receiving() {
-        if (paused || !on_datagram || input_ended_) {
+        if (paused_ || !on_datagram_ || input_ended_) {
             readable_.stop();
         } else if (!readable_.active()) {
             readable_.start(fd(), Events::read);
@@ -90,31 +78,6 @@ public:
         }
     }
 
-    bool send(std::string_view bytes, const Address& to) {
-        drop_inherited();
-        const auto peer = std::ranges::find(stalled_, to, &StalledPeer::address);
-        const bool stalled = peer != stalled_.end();
-        Outbox& outbox = stalled ? peer->outbox : outbox_;
-        if (outbox.count() > 0 && outbox.memory_with(bytes) > send_limit_) {
-            (stalled ? peer->refused : refused_) = true;
-            return false;
-        }
-        flush_later();
-        outbox.add(bytes, to);
-        return true;
-    }
-
-    void close() noexcept {
-        const core::Uncancellable guard;
-        readable_.stop();
-        writable_.stop();
-        next_flush_.stop();
-        retry_.stop();
-        send_last();
-        socket_ = {};
-    }
-
-private:
     /// A Unix peer whose socket is full. Our socket still counts as writable, and no event tells
     /// when the peer has room, so its datagrams wait apart and a timer tries them again.
     struct StalledPeer {
@@ -200,7 +163,7 @@ private:
     void receive(Events events) {
         const auto hold = shared_from_this();
         if (has(events, Events::error)) {
-            on_error(readable_.error(), {});
+            on_error_(readable_.error(), {});
             return;
         }
         drop_inherited();
@@ -209,14 +172,14 @@ private:
             if (is_shut_for_reading(fd())) {
                 input_ended_ = true;
                 readable_.stop();
-                on_error(system_error(ESHUTDOWN), {});
+                on_error_(system_error(ESHUTDOWN), {});
             }
         } else if (error != 0) {
-            on_error(system_error(error), {});
+            on_error_(system_error(error), {});
         }
         try {
             for (drop_inherited(); readable_.active() && !inbox_.empty(); drop_inherited()) {
-                on_datagram(inbox_.take());
+                on_datagram_(inbox_.take());
             }
         } catch (...) {
             deliver_rest_later();
@@ -249,11 +212,11 @@ private:
         }
         if (error == 0) {
             refused_ = false;
-            on_drain();
+            on_drain_();
         } else if (error == EAGAIN) {
             discard_error_queue(fd());
         } else {
-            on_error(system_error(error), handle_send_error(error, outbox_));
+            on_error_(system_error(error), handle_send_error(error, outbox_));
         }
     }
 
@@ -292,10 +255,13 @@ private:
             retry_.start(retry_delay_);
         }
         if (failure != 0) {
-            on_error(system_error(failure), failed);
+            on_error_(system_error(failure), failed);
         }
     }
 
+    Handler<const Datagram&> on_datagram_;
+    Handler<std::error_code, const Address&> on_error_;
+    Handler<> on_drain_;
     Descriptor socket_;
     /// The socket is bound to all addresses, so a reply has to name its source.
     bool wildcard_;
@@ -309,6 +275,7 @@ private:
     Timer retry_;
     Duration retry_delay_{};
     unsigned used_at_fork_count_ = fork_count();
+    bool paused_ = false;
     /// on_drain is due once `outbox_` is empty.
     bool refused_ = false;
     /// The socket was shut down for reading, and on_error has been told.
@@ -331,30 +298,36 @@ UdpSocket& UdpSocket::operator=(UdpSocket&& other) noexcept {
 
 UdpSocket::~UdpSocket() {
     if (state_) {
-        state_->close();
+        const core::Uncancellable guard;
+        state_->readable_.stop();
+        state_->writable_.stop();
+        state_->next_flush_.stop();
+        state_->retry_.stop();
+        state_->send_last();
+        state_->socket_ = {};
     }
 }
 
 void UdpSocket::on_datagram(Handler<const Datagram&> handler) {
-    std::swap(state_->on_datagram, handler);
+    std::swap(state_->on_datagram_, handler);
     state_->update_receiving();
 }
 
 void UdpSocket::on_error(Handler<std::error_code, const Address&> handler) noexcept {
-    std::swap(state_->on_error, handler);
+    std::swap(state_->on_error_, handler);
 }
 
 void UdpSocket::on_drain(Handler<> handler) noexcept {
-    std::swap(state_->on_drain, handler);
+    std::swap(state_->on_drain_, handler);
 }
 
 void UdpSocket::pause_reading() noexcept {
-    state_->paused = true;
-    state_->stop_receiving();
+    state_->paused_ = true;
+    state_->readable_.stop();
 }
 
 void UdpSocket::resume_reading() {
-    state_->paused = false;
+    state_->paused_ = false;
     state_->update_receiving();
 }
 
@@ -367,11 +340,27 @@ void UdpSocket::connect(const Address& peer) {
 }
 
 bool UdpSocket::send(std::string_view bytes, const Address& to) {
-    return state_->send(bytes, to);
+    State& state = *state_;
+    state.drop_inherited();
+    const auto peer = std::ranges::find(state.stalled_, to, &State::StalledPeer::address);
+    const bool stalled = peer != state.stalled_.end();
+    Outbox& outbox = stalled ? peer->outbox : state.outbox_;
+    if (outbox.count() > 0 && outbox.memory_with(bytes) > state.send_limit_) {
+        (stalled ? peer->refused : state.refused_) = true;
+        return false;
+    }
+    state.flush_later();
+    outbox.add(bytes, to);
+    return true;
 }
 
 std::size_t UdpSocket::queued() const noexcept {
-    return state_->queued();
+    state_->drop_inherited();
+    std::size_t count = state_->outbox_.count();
+    for (const State::StalledPeer& peer : state_->stalled_) {
+        count += peer.outbox.count();
+    }
+    return count;
 }
 
 int UdpSocket::fd() const noexcept {
