@@ -95,12 +95,11 @@ Task<> answer(net::Connection client, Jobs& jobs) {
     client.stream().set_options({.read_timeout = 1min, .write_timeout = 1min});
     const auto peer = client.peer_credentials();
     while (const auto line = co_await client.read_line()) {
-        std::string reply;
+        std::string reply = "ok\n";
         if (*line == "status") {
             for (const auto& [name, job] : jobs) {
-                reply += name + ": " + job.state + '\n';
+                client.stream().write(name + ": " + job.state + '\n');
             }
-            reply += "ok\n";
         } else if (!line->starts_with("restart ")) {
             reply = "error: the commands are 'status' and 'restart NAME'\n";
         } else if (!jobs.contains(line->substr(8))) {
@@ -109,7 +108,6 @@ Task<> answer(net::Connection client, Jobs& jobs) {
             reply = "error: only the supervisor's user may restart a job\n";
         } else {
             jobs.at(line->substr(8)).interrupted.set();
-            reply = "ok\n";
         }
         (void)co_await client.write(reply);
     }
