@@ -6,6 +6,7 @@
 
 #include <evloom/loop.hpp>
 
+#include <algorithm>
 #include <climits>
 
 namespace evloom::folders {

@@ -8,7 +8,10 @@
 
 #include <evloom/detail/signals_blocked.hpp>
 
+#include <algorithm>
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -32,7 +32,7 @@ public:
     }
 
 private:
-    friend Connection;
+    friend class Connection;
     friend Stream;
 
     struct Handlers {
