@@ -41,7 +41,6 @@ public:
 
     /// Bytes of the reply's body are moved to the end of `body`.
     Step next(Buffer& body);
-    const Reader& reader() const noexcept { return *this; }
 
     /// Whether a request may begin: at first, and from `end` on if the connection can be used
     /// again.

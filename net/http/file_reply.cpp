@@ -15,6 +15,7 @@ namespace {
 
 using serving::ExchangeState;
 using serving::FileCache;
+using serving::FileQueue;
 using serving::OpenFile;
 
 /// Up to this size, copying a file to its head is cheaper than another write with sendfile.
@@ -140,15 +141,35 @@ int select_content(const Exchange& exchange, Buffer::FileRange& content) {
     return 206;
 }
 
+/// The part of a small file that was last read, for further replies with the same part.
+class SmallContent {
+public:
+    /// Returns nothing if the file has shrunk or cannot be read.
+    std::optional<std::string_view> read(const Buffer::FileRange& part) noexcept {
+        if (part.fd != known_.fd || part.offset != known_.offset || part.length != known_.length) {
+            forget();
+            const auto offset = static_cast<off_t>(part.offset);
+            if (std::cmp_not_equal(::pread(part.fd, bytes_.data(), part.length, offset),
+                                   part.length)) {
+                return std::nullopt;
+            }
+            known_ = part;
+        }
+        return std::string_view{bytes_.data(), part.length};
+    }
+    void forget() noexcept { known_.fd = -1; }
+
+private:
+    Buffer::FileRange known_{-1, 0, 0};
+    std::array<char, small_file> bytes_;
+};
+
 void send_content(const Exchange& exchange, int status, const std::shared_ptr<const OpenFile>& file,
-                  Buffer::FileRange content) {
+                  Buffer::FileRange content, SmallContent& small) {
     if (content.length <= small_file && exchange.method() != "HEAD") {
-        std::array<char, small_file> bytes;
-        const ssize_t count =
-            ::pread(content.fd, bytes.data(), content.length, static_cast<off_t>(content.offset));
-        // If the file has shrunk or cannot be read, the stream finds that too, and cuts the reply.
-        if (std::cmp_equal(count, content.length)) {
-            exchange.reply(status, {bytes.data(), content.length});
+        // If this fails, the stream fails in the same way, and cuts the reply.
+        if (const std::optional<std::string_view> bytes = small.read(content)) {
+            exchange.reply(status, *bytes);
             return;
         }
     }
@@ -157,7 +178,8 @@ void send_content(const Exchange& exchange, int status, const std::shared_ptr<co
     exchange.reply(status, body);
 }
 
-void reply_with(const Exchange& exchange, int status, const std::shared_ptr<const OpenFile>& file) {
+void reply_with(const Exchange& exchange, int status, const std::shared_ptr<const OpenFile>& file,
+                SmallContent& small) {
     Headers& fields = exchange.reply_headers();
     Buffer::FileRange content{file->descriptor.get(), file->offset, file->size};
     if (!file->type.empty()) {
@@ -180,7 +202,12 @@ void reply_with(const Exchange& exchange, int status, const std::shared_ptr<cons
             return;
         }
     }
-    send_content(exchange, status, file, content);
+    send_content(exchange, status, file, content, small);
+}
+
+void reply_with(const Exchange& exchange, int status, const std::shared_ptr<const OpenFile>& file) {
+    SmallContent small;
+    reply_with(exchange, status, file, small);
 }
 
 void refuse_file(const Exchange& exchange, bool forbidden) {
@@ -261,7 +288,77 @@ void reply_or_wait(const Exchange& exchange, ExchangeState& state, const std::st
     state.changed();
 }
 
+void require_folder(const std::string& folder) {
+    if (folder.empty()) {
+        throw std::invalid_argument{"evloom: the folder to serve is empty"};
+    }
+}
+
+/// Returns nothing, and replies with 404, if the name is hidden or leads upwards.
+std::optional<FileQueue::Request> request_for(const Exchange& exchange, ExchangeState& state,
+                                              const std::string& folder, std::string_view name,
+                                              const FolderOptions& options) {
+    for (std::string_view rest = name; !rest.empty();) {
+        if (const std::string_view part = wire::take_until(rest, '/');
+            part.starts_with('.') && part != ".well-known") {
+            refuse_file(exchange, false);
+            return std::nullopt;
+        }
+    }
+    std::string path;
+    path.reserve(folder.size() + 1 + name.size());
+    path.append(folder).append(1, '/').append(name);
+    return FileQueue::Request{exchange, &state, std::move(path),
+                              options.follow_outside_links ? FileCache::anywhere
+                                                           : folder.size() + 1};
+}
+
 } // namespace
+
+// Each check and each read comes after all these requests have arrived, so none gets a stale file.
+void FileQueue::reply_to_all(serving::ServerState& server) {
+    const auto key = [](const Request& request) {
+        return std::tie(request.path, request.name_start);
+    };
+    std::ranges::sort(requests_, {}, key);
+    std::shared_ptr<const OpenFile> file;
+    SmallContent small;
+    for (Request checked; !requests_.empty();) {
+        Request request = std::move(requests_.back());
+        requests_.pop_back();
+        const Exchange exchange = std::move(request.exchange);
+        try {
+            if (!file || key(request) != key(checked)) {
+                checked = std::move(request);
+                file = server.files.find(checked.path, checked.name_start);
+                small.forget();
+            }
+            file ? reply_with(exchange, 200, file, small)
+                 : reply_or_wait(exchange, *checked.state, checked.path, checked.name_start);
+        } catch (...) {
+            // on_error may do anything, so the other requests begin afresh.
+            deferred_.schedule();
+            server.report(exchange, std::current_exception());
+            return;
+        }
+    }
+}
+
+void Routes::files(std::string_view prefix, std::string folder, const FolderOptions& options) {
+    require_folder(folder);
+    std::string pattern{trimmed(prefix)};
+    pattern += pattern.ends_with('/') ? "{file...}" : "/{file...}";
+    get(pattern, [folder = std::move(folder), options](const Exchange& exchange) {
+        ExchangeState& state = *exchange.state_;
+        auto request = request_for(exchange, state, folder, exchange.parameter("file"), options);
+        // Waiting would make a write for each reply of a pipeline.
+        if (request && state.session->is_in_pipeline()) {
+            reply_or_wait(exchange, state, request->path, request->name_start);
+        } else if (request) {
+            state.session->server().file_queue.add(std::move(*request));
+        }
+    });
+}
 
 void Exchange::reply_file(const std::string& path) const {
     reply_or_wait(*this, *state_, path, FileCache::anywhere);
@@ -269,21 +366,10 @@ void Exchange::reply_file(const std::string& path) const {
 
 void Exchange::reply_file(const std::string& folder, std::string_view name,
                           const FolderOptions& options) const {
-    if (folder.empty()) {
-        throw std::invalid_argument{"evloom: the folder to serve is empty"};
+    require_folder(folder);
+    if (const auto request = request_for(*this, *state_, folder, name, options)) {
+        reply_or_wait(*this, *state_, request->path, request->name_start);
     }
-    for (std::string_view rest = name; !rest.empty();) {
-        if (const std::string_view part = wire::take_until(rest, '/');
-            part.starts_with('.') && part != ".well-known") {
-            refuse_file(*this, false);
-            return;
-        }
-    }
-    std::string path;
-    path.reserve(folder.size() + 1 + name.size());
-    path.append(folder).append(1, '/').append(name);
-    reply_or_wait(*this, *state_, path,
-                  options.follow_outside_links ? FileCache::anywhere : folder.size() + 1);
 }
 
 void Exchange::reply_file(int status, Descriptor file, std::uint64_t offset,

@@ -66,9 +66,9 @@ Task<> run_handler(std::shared_ptr<ServerState> server, ServerState::TaskMaker m
 
 ServerState::ServerState(Loop& loop, ServerOptions given, std::shared_ptr<RouteTable> table)
     : options{std::move(given)}, routes{std::move(table)}, log{loop, [this] { report_log(); }},
-      files{loop}, shutdown_timer_{loop, [this] { on_shutdown_timer(); }},
-      update_{loop, [this] { update(); }}, descriptor_timer_{loop, [this] { update(); }},
-      retry_watcher_{loop, [this] { update(); }},
+      files{loop}, file_queue{loop, [this] { reply_with_files(); }},
+      shutdown_timer_{loop, [this] { on_shutdown_timer(); }}, update_{loop, [this] { update(); }},
+      descriptor_timer_{loop, [this] { update(); }}, retry_watcher_{loop, [this] { update(); }},
       fork_watcher_{loop, [this] { shared_from_this()->check_for_fork(); }} {
     fork_watcher_.set_keeps_loop_alive(false);
     fork_watcher_.start();
@@ -113,6 +113,12 @@ void ServerState::report_log() {
     const std::shared_ptr<ServerState> self = shared_from_this();
     check_for_fork();
     log.report();
+}
+
+void ServerState::reply_with_files() {
+    const std::shared_ptr<ServerState> self = shared_from_this();
+    check_for_fork();
+    file_queue.reply_to_all(*this);
 }
 
 void ServerState::set_routes(std::shared_ptr<RouteTable> table) noexcept {
@@ -215,6 +221,7 @@ void ServerState::close() noexcept {
         connection.server_ends();
     }
     waiting_replies_.clear();
+    file_queue.clear();
     held_for_files_ = {};
     cancel_tasks();
     if (fork_count_ == fork_count()) {

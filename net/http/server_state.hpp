@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/http/file_cache.hpp"
+#include "net/http/file_queue.hpp"
 #include "net/http/route_table.hpp"
 #include "net/http/server_log.hpp"
 #include "net/http/upgraded.hpp"
@@ -77,6 +78,7 @@ public:
     std::shared_ptr<RouteTable> routes;
     ServerLog log;
     FileCache files;
+    FileQueue file_queue;
     Handler<const Exchange&, std::exception_ptr> on_error;
     Handler<std::error_code> on_accept_error;
     /// The bytes in the bodies of all open exchanges. Each session keeps its part up to date.
@@ -104,6 +106,7 @@ private:
     void cancel_tasks() noexcept;
     void on_shutdown_timer();
     void report_log();
+    void reply_with_files();
 
     std::list<Listener> listeners_;
     /// They close once their backlog has been accepted.

@@ -58,6 +58,10 @@ public:
     Transport* transport() const noexcept {
         return guard() != nullptr ? &guard()->lower() : nullptr;
     }
+    /// Whether another request follows the open one, or the reply to an earlier one is unsent.
+    bool is_in_pipeline() const noexcept {
+        return !stream_.input().empty() || !stream_.output().empty();
+    }
     ServerState& server() const noexcept { return *server_; }
 
     ServerState::Sessions::iterator position;

@@ -380,7 +380,7 @@ void CallState::take_head() {
     }
     handlers.head(reply_);
     if (connection_ && !handlers.data &&
-        connection_->machine().reader().remaining() > pool_->options().limits.body) {
+        connection_->machine().remaining() > pool_->options().limits.body) {
         fail(Error::body_too_large);
     }
 }

@@ -187,6 +187,86 @@ TEST_F(HttpServer, SendsFilesOneAtATimeToAClientThatPipelines) {
     EXPECT_TRUE(heard(peer).ends_with('a' + reply + reply + head));
 }
 
+/// Requests for the route of Server::files() that arrive in one iteration.
+class HttpFileRoute : public HttpFiles {
+protected:
+    HttpFileRoute() { server->files(" /static ", folder.path()); }
+
+    std::vector<std::string> together(const std::vector<std::string>& requests) {
+        std::vector<Peer*> clients;
+        clients.reserve(requests.size());
+        for (std::size_t count = 0; count < requests.size(); ++count) {
+            clients.push_back(&client());
+        }
+        for (std::size_t index = 0; index < requests.size(); ++index) {
+            (*clients[index])->write(requests[index]);
+        }
+        std::vector<std::string> replies;
+        replies.reserve(clients.size());
+        for (Peer* peer : clients) {
+            replies.push_back(heard(*peer));
+        }
+        return replies;
+    }
+};
+
+TEST_F(HttpFileRoute, AnswersEachRequestAsReplyFileDoes) {
+    folder.write("b.txt", "abcdefghij");
+    folder.write("large", std::string(20 * kib, 'l'));
+    folder.write(".secret", "s");
+    const std::string tag = "If-None-Match: " + field_of(fetch(), "ETag") + "\r\n";
+    std::vector<std::string> requests;
+    std::vector<std::string> expected;
+    for (const char* fields :
+         {"", "", "Range: bytes=2-4\r\n", "Range: bytes=3-5\r\n", tag.c_str(), ""}) {
+        for (const std::string name : {"a.MP4", "b.txt", "large", "none", ".secret", ""}) {
+            for (const std::string method : {"GET", "HEAD"}) {
+                requests.push_back(ask(method + " /static/" + name, fields));
+                expected.push_back(answer(ask(method + " /files/" + name, fields)));
+            }
+        }
+    }
+    EXPECT_EQ(together(requests), expected);
+}
+
+TEST_F(HttpFileRoute, ServesWhatWasWrittenBeforeTheRequest) {
+    server->use("/static", [this](const Exchange& exchange, const Next& next) {
+        if (const auto text = exchange.headers().get("Write")) {
+            // The same size, in place, and so perhaps with the same times.
+            const Descriptor file{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+            ASSERT_EQ(::write(file.get(), text->data(), 1), 1);
+        }
+        next();
+    });
+    const std::string plain = ask("GET /static/a.MP4");
+    for (const std::string letter : {"a", "b", "c"}) {
+        const std::string writing = ask("GET /static/a.MP4", "Write: " + letter + "\r\n");
+        EXPECT_EQ(body_of(together({plain, plain, writing, plain})[2]), letter + "123456789");
+    }
+    ASSERT_EQ(::unlink(path.c_str()), 0);
+    for (const std::string& reply : together({plain, plain})) {
+        EXPECT_EQ(reply.substr(0, 3), "404");
+    }
+}
+
+TEST_F(HttpFileRoute, AnswersAPipelineInOrder) {
+    const std::string one = answer(ask("GET /static/a.MP4"));
+    EXPECT_EQ(answer(ask("GET /static/a.MP4") + ask("GET /") + ask("GET /static/a.MP4")),
+              one + hello + one);
+}
+
+TEST_F(HttpFileRoute, DropsItsWaitingRequestsWithTheServer) {
+    server->get("/end", [this](const Exchange&) { server.reset(); });
+    EXPECT_EQ(together({ask("GET /static/a.MP4"), ask("GET /end")})[0], "$");
+    EXPECT_TRUE(reports.empty());
+}
+
+TEST_F(HttpFileRoute, RefusesAnEmptyFolderOrAPrefixThatIsNoPath) {
+    EXPECT_THROW(server->files("/other", ""), std::invalid_argument);
+    EXPECT_THROW(server->files("other", folder.path()), std::invalid_argument);
+    EXPECT_THROW(server->files("/static/", folder.path()), std::invalid_argument);
+}
+
 TEST_F(HttpFiles, FollowsOnlyLinksThatStayInTheFolder) {
     const test::TempFolder outside;
     const std::string secret = outside.write("secret", "secret");

@@ -10,8 +10,14 @@ constexpr auto as_task = [](auto reply) {
     };
 };
 
+void serve_files(evloom::net::http::Server& server, const std::string& folder) {
+    server.get("/files/{name...}", as_task([folder](const Exchange& exchange) {
+                   exchange.reply_file(folder, exchange.parameter("name"));
+               }));
+}
+
 void run(const Job& job) {
-    run_web_workload(job, start_native_server<as_task>);
+    run_web_workload(job, start_native_server<as_task, serve_files>);
 }
 
 } // namespace

@@ -13,8 +13,9 @@ namespace bench {
 
 using evloom::net::http::Exchange;
 
-/// `as_handler` makes a route's handler of a function that replies.
-template <auto as_handler>
+/// `as_handler` makes a route's handler of a function that replies. `serve_files` adds the route
+/// for a folder under /files.
+template <auto as_handler, auto serve_files>
 ServerProcess start_native_server(const Job& job, const Site& site) {
     // Only this process can tell the driver that the backend is unavailable.
     EvloomLoop::open(job.backend);
@@ -23,10 +24,7 @@ ServerProcess start_native_server(const Job& job, const Site& site) {
         evloom::net::http::Server server{loop, {.content_type = "text/plain"}};
         server.get("/hello",
                    as_handler([](const Exchange& exchange) { exchange.reply(hello_body); }));
-        server.get("/files/{name...}",
-                   as_handler([folder = site.folder / "files"](const Exchange& exchange) {
-                       exchange.reply_file(folder, exchange.parameter("name"));
-                   }));
+        serve_files(server, site.folder / "files");
         for (int route = 0; site.has_routes && route < route_count; ++route) {
             server.get("/api/item" + std::to_string(route) + "/{id}",
                        as_handler([](const Exchange& exchange) {

@@ -66,6 +66,11 @@ public:
         route("POST", pattern, std::move(handler), options);
     }
 
+    /// Adds a GET route that serves the files in `folder` below the path `prefix`, as
+    /// Exchange::reply_file(folder, name) does. It is quicker under load, because requests that
+    /// arrive together share one look at each file. Throws like route(), and for an empty `folder`.
+    void files(std::string_view prefix, std::string folder, const FolderOptions& options = {});
+
     /// Has `middleware` called for each request whose decoded path starts with the segments of
     /// `prefix`, whether it has a route or not. Middleware runs in the order in which it was added,
     /// before the body is read. It replies or calls its Next, and returns nothing or a Task<>.

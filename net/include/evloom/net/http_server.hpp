@@ -83,6 +83,7 @@ public:
     void set_routes(const Routes& routes) noexcept;
 
     // Short for the same calls on routes().
+    using Routes::files;
     using Routes::get;
     using Routes::host;
     using Routes::post;
