@@ -8,7 +8,7 @@
 //     /api/{path...}  http://127.0.0.1:9001  http://127.0.0.1:9002
 //
 // The access log goes to standard output, and to local WebSocket clients of /feed. SIGHUP reads the
-// three files again, and SIGTERM lets the open requests finish.
+// three files again. SIGTERM and SIGINT let the open requests finish.
 
 #include "port_option.hpp"
 
@@ -20,6 +20,7 @@
 #include <csignal>
 #include <cstdio>
 #include <fstream>
+#include <iterator>
 #include <set>
 #include <sstream>
 
@@ -72,14 +73,6 @@ evloom::Task<> forward(http::Client& client, std::vector<std::string> urls,
     co_await evloom::any(pass_request(exchange, transfer), pass_reply(transfer, exchange));
 }
 
-/// combined_log_line() gives 503 for a reply that the program has cut. If the client has been sent
-/// a status by then, the line has that status instead, and says at its end that the reply was cut.
-std::string log_line(http::RequestRecord record) {
-    const bool cut = record.error == std::errc::operation_canceled && record.bytes_sent > 0;
-    record.error = cut ? std::error_code{} : record.error;
-    return http::combined_log_line(record) + (cut ? " cut-short" : "");
-}
-
 /// What each core has for itself.
 struct Gateway {
     Gateway(net::Core& core, const char* routes_file, const net::TlsServer& tls)
@@ -88,13 +81,16 @@ struct Gateway {
           server{core.loop()} {
         read_routes(routes_file);
         server.on_request_end([&core](const http::RequestRecord& record) {
-            const std::string line = log_line(record);
+            const std::string line = http::combined_log_line(record);
             std::printf("%s\n", line.c_str());
             core.cores().post_all([news = websocket::Message{line}](net::Core& each) {
                 for (const websocket::Socket& subscriber : each.get<Gateway>().subscribers) {
                     subscriber.write(news);
                 }
             });
+        });
+        server.on_connection_error([](const net::Address& peer, std::error_code error) {
+            std::fprintf(stderr, "%s: %s\n", peer.to_string().c_str(), error.message().c_str());
         });
         server.listen(core.socket(), tls);
         core.on_stop([this](evloom::Duration left) { server.shutdown(left); });
@@ -121,10 +117,10 @@ struct Gateway {
         for (std::string pattern, rest; file >> pattern; rest.clear()) {
             std::getline(file, rest);
             std::istringstream words{rest};
-            std::vector<std::string> urls;
-            // A pattern without a URL fails like one with a faulty URL.
-            for (std::string url; words >> url || urls.empty();) {
-                urls.push_back(http::Url::parse(url).value().to_string());
+            const std::vector<std::string> urls{std::istream_iterator<std::string>{words}, {}};
+            const auto is_url = [](const std::string& url) { return bool{http::Url::parse(url)}; };
+            if (urls.empty() || !std::ranges::all_of(urls, is_url)) {
+                throw std::runtime_error{pattern + " needs URLs that start with http(s)://"};
             }
             routes.route("*", pattern, std::bind_front(forward, std::ref(client), urls),
                          {.stream_body = true, .body_limit = http::Limits::unlimited});
@@ -164,8 +160,10 @@ int main(int argc, char** argv) try {
     auto loop = evloom::open_loop();
     evloom::Signal hang_up{loop, [&] { cores.post_all(reload); }};
     evloom::Signal terminate{loop, [&] { cores.stop(30s); }};
+    evloom::Signal interrupt{loop, [&] { cores.stop(30s); }};
     hang_up.start(SIGHUP);
     terminate.start(SIGTERM);
+    interrupt.start(SIGINT);
     std::fprintf(stderr, "serving https://%s\n",
                  cores.socket().local_address().to_string().c_str());
     evloom::block_on(loop, cores.ended());

@@ -133,8 +133,7 @@ TEST_F(GatewayExample, StreamsBothWaysFailsOverAndLogs) {
     const test::Outcome cut = curl("/cut");
     EXPECT_NE(cut.status, 0);
     EXPECT_NE(cut.err.find("< HTTP/1.1 200 "), std::string::npos) << cut;
-    EXPECT_TRUE(gateway.wait_for_output("\"GET /cut HTTP/1.1\" 200 ")) << gateway.out();
-    EXPECT_TRUE(gateway.wait_for_output("\" cut-short\n"));
+    EXPECT_TRUE(gateway.wait_for_output("\"GET /cut HTTP/1.1\" 503 ")) << gateway.out();
     curl("/", {"--request-target", "/a b"});
     EXPECT_TRUE(gateway.wait_for_output("\"PUT /echo HTTP/1.1\" 200 "));
     EXPECT_TRUE(gateway.wait_for_output("\"GET /a b HTTP/1.1\" 400 "));
