@@ -98,15 +98,16 @@ bool RepeatFinder::is_repeat(const void* await, unsigned turn) noexcept {
            (overdue && fiber().repeats_.is_repeat(await, stack->turn));
 }
 
-void Fiber::start(Loop& loop, Frame& task, void* slot, Family family) noexcept {
+void Fiber::start(Loop& loop, Frame::Owner& owner, void* slot, Family family) {
     core::NativeEngine& engine = core::Access::engine(loop);
-    engine.assert_thread();
+    engine.check_thread();
     if (engine.closing()) [[unlikely]] {
-        Frame::Destroy{}(&task);
         done_ = true;
-        leave_loop();
         return;
     }
+    owners_.store(2, std::memory_order_relaxed);
+    owned_by_loop_ = true;
+    Frame& task = *owner.release();
     task.stack = this;
     task.caller = nullptr;
     task.return_slot = slot;

@@ -37,7 +37,7 @@ public:
     Fiber(Fiber&&) = delete;
     virtual ~Fiber() = default;
 
-    /// A new fiber has two owners: the loop and its maker. A handle may be copied on any thread.
+    /// A new fiber has one owner, its maker. A handle may be copied on any thread.
     void retain() noexcept { owners_.fetch_add(1, std::memory_order_relaxed); }
     void release() noexcept {
         if (owners_.load(std::memory_order_acquire) == 1 ||
@@ -46,8 +46,8 @@ public:
         }
     }
 
-    /// `slot` is the task's ReturnSlot.
-    void start(Loop& loop, Frame& task, void* slot, Family family) noexcept;
+    /// Takes the task from `owner`, unless the loop is being destroyed. `slot` is its ReturnSlot.
+    void start(Loop& loop, Frame::Owner& owner, void* slot, Family family);
 
     void start_now() noexcept;
     void cancel() noexcept;
@@ -112,7 +112,7 @@ private:
     WaitQueue joiners_;
     RepeatFinder repeats_;
 
-    std::atomic<unsigned> owners_ = 2;
+    std::atomic<unsigned> owners_ = 1;
     /// How many calls on the stack are using the frames.
     unsigned busy_ = 0;
     /// For the CallbackBudget, while the fiber waits for a turn.
@@ -122,7 +122,7 @@ private:
     bool held_ = false;
     bool done_ = false;
     bool observed_ = false;
-    bool owned_by_loop_ = true;
+    bool owned_by_loop_ = false;
 };
 
 template <typename T>
@@ -163,7 +163,7 @@ private:
 template <typename T>
 FiberPointer<T> start_fiber(Loop& loop, Frame::Owner task, Fiber::Family family = {}) {
     FiberPointer<T> fiber{new FiberOf<T>};
-    fiber->start(loop, *task.release(), &fiber->slot, family);
+    fiber->start(loop, task, &fiber->slot, family);
     return fiber;
 }
 

@@ -161,7 +161,7 @@ struct EVLOOM_API Frame {
     Frame* caller;
     void* return_slot;
     CallStack* stack = nullptr;
-    /// Destroy destroys it before this frame.
+    /// Owned by this frame, and destroyed before it.
     Frame* callee = nullptr;
     RepeatFinder repeats;
     std::source_location last_await;
