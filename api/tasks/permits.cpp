@@ -22,9 +22,18 @@ void Permits::serve_claims() noexcept {
 }
 
 void Permits::enqueue(Claim& claim) noexcept {
-    claim.stage_ = Claim::Stage::waiting;
     claims_.push(claim, {});
     serve_claims();
+}
+
+bool Permits::settle(Claim& claim, bool takes) noexcept {
+    claim.unlink();
+    if (claim.stage_ != Claim::Stage::promised) {
+        return false;
+    }
+    --promised_;
+    add(takes ? 0 : 1);
+    return true;
 }
 
 bool Permits::take_blocking(std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
@@ -58,7 +67,7 @@ bool Permits::take_blocking(std::unique_lock<std::mutex>& lock, const std::stop_
 // While there are no senders, only tasks of this thread can wait.
 void Permits::prepare_for_sharing() {
     for (Waiter* claim = claims_.first(); claim != nullptr; claim = claims_.after(*claim)) {
-        static_cast<Wait&>(static_cast<Claim&>(*claim)).start_async();
+        static_cast<TaskClaim&>(*claim).start_async();
     }
 }
 
@@ -68,21 +77,27 @@ void Permits::notify_all() noexcept {
     }
 }
 
-void Permits::Wait::await_suspend(Continuation task) {
-    task_ = task;
-    const auto lock = permits_->sharing_.lock();
-    if (permits_->sharing_.senders > 0) {
+Permits::TaskClaim::TaskClaim(Permits& permits, Continuation task)
+    : permits_{&permits}, task_{task} {
+    const auto lock = permits.sharing_.lock();
+    if (permits.sharing_.senders > 0) {
         start_async();
     }
-    begun_ = true;
-    permits_->enqueue(*this);
+    permits.enqueue(*this);
 }
 
-void Permits::Wait::start_async() {
+Permits::TaskClaim::~TaskClaim() {
+    if (permits_ != nullptr) {
+        const auto lock = permits_->sharing_.lock();
+        permits_->settle(*this, false);
+    }
+}
+
+void Permits::TaskClaim::start_async() {
     async_.emplace(task_.loop(), [this] { on_async(); }).start();
 }
 
-void Permits::Wait::notify() noexcept {
+void Permits::TaskClaim::notify() noexcept {
     if (permits_->sharing_.senders == 0 && stage_ != Stage::waiting) {
         task_.resume_later();
     } else if (async_) {
@@ -90,7 +105,7 @@ void Permits::Wait::notify() noexcept {
     }
 }
 
-void Permits::Wait::on_async() {
+void Permits::TaskClaim::on_async() {
     auto lock = permits_->sharing_.lock();
     if (stage_ != Stage::waiting) {
         lock.unlock();
@@ -98,11 +113,6 @@ void Permits::Wait::on_async() {
     } else if (permits_->sharing_.senders == 0) {
         async_.reset();
     }
-}
-
-void Permits::Wait::cancel() noexcept {
-    const auto lock = permits_->sharing_.lock();
-    permits_->settle(*this, false);
 }
 
 } // namespace evloom::coro

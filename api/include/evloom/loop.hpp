@@ -82,7 +82,7 @@ public:
     void feed_fd(int fd, Events events) noexcept;
     /// Makes this loop's watchers of a signal pending as if it had arrived.
     void feed_signal(int signal_number) noexcept;
-    /// How many watchers wait for their callback.
+    /// How many watchers wait for their callback. A queue of tasks counts as one.
     std::size_t pending_count() const noexcept;
     /// Calls them now.
     void invoke_pending();

@@ -24,30 +24,27 @@ struct Sharing {
 
 /// A count that tasks take from, first come, first served. Its callers hold Sharing::lock().
 ///
-/// A permit is first promised to a waiter, which takes it only as it resumes. If the waiter is
-/// cancelled before that, the permit goes to the next.
+/// A permit is first promised to a task that has had to wait, which takes it only as it resumes. If
+/// that task is cancelled before that, the permit goes to the next.
 class EVLOOM_API Permits {
 public:
     /// A place in the queue.
     class Claim : public Waiter {
-    public:
-        Claim() noexcept = default;
-        Claim(Claim&&) noexcept = default;
-
     protected:
-        enum class Stage : std::uint8_t { idle, waiting, promised, refused };
+        enum class Stage : std::uint8_t { waiting, promised, refused };
 
         ~Claim() = default;
         /// Is called when the claim has been promised a permit or refused, and when the last sender
         /// has gone.
         virtual void notify() noexcept = 0;
 
-        Stage stage_ = Stage::idle;
+        Stage stage_ = Stage::waiting;
 
     private:
         friend Permits;
     };
 
+    class TaskClaim;
     class Wait;
 
     Permits(const Sharing& sharing, std::size_t count) noexcept : sharing_{sharing}, free_{count} {}
@@ -94,37 +91,16 @@ private:
     WaitQueue claims_;
 };
 
-/// An awaiter for one permit, which lacks only await_resume().
-class EVLOOM_API Permits::Wait : Claim {
+/// The claim of a task.
+class EVLOOM_API Permits::TaskClaim final : public Claim {
 public:
-    explicit Wait(std::shared_ptr<Permits> permits) noexcept : permits_{std::move(permits)} {}
-    Wait(Wait&&) noexcept = default;
+    /// Joins the queue. Throws like Async::start().
+    TaskClaim(Permits& permits, Continuation task);
+    TaskClaim(TaskClaim&&) = delete;
+    ~TaskClaim();
 
-    // A task does not pass those that have been woken before it.
-    bool await_ready() noexcept {
-        const auto lock = permits_->sharing_.lock();
-        if (permits_->promised_ == 0 && permits_->try_take()) {
-            ++permits_->promised_;
-            stage_ = Stage::promised;
-        }
-        return (begun_ = stage_ == Stage::promised) || permits_->exhausted();
-    }
-    void await_suspend(Continuation task);
-
-protected:
-    ~Wait() {
-        if (begun_) {
-            cancel();
-        }
-    }
-
-    const std::shared_ptr<Permits>& permits() const noexcept { return permits_; }
-    /// For await_resume(), which holds the lock. Returns false if the claim was refused.
-    bool take() noexcept {
-        begun_ = false;
-        async_.reset();
-        return permits_->settle(*this, true);
-    }
+    /// For a caller that holds the lock. Returns false if the claim was refused.
+    bool take() noexcept { return std::exchange(permits_, nullptr)->settle(*this, true); }
 
 private:
     friend Permits;
@@ -132,26 +108,42 @@ private:
     void notify() noexcept override;
     void start_async();
     void on_async();
-    void cancel() noexcept;
 
-    std::shared_ptr<Permits> permits_;
+    /// Null once the claim is settled.
+    Permits* permits_;
     Continuation task_;
-    /// Unlike Claim::stage_, no other thread touches it.
-    bool begun_ = false;
-    Embedded<Async> async_;
+    std::optional<Async> async_;
 };
 
-inline bool Permits::settle(Claim& claim, bool takes) noexcept {
-    if (claim.queued()) {
-        claim.unlink();
+/// An awaiter for one permit, which lacks only await_resume().
+class Permits::Wait {
+public:
+    explicit Wait(std::shared_ptr<Permits> permits) noexcept : permits_{std::move(permits)} {}
+
+    // A task does not pass those that have been woken before it.
+    bool await_ready() noexcept {
+        const auto lock = permits_->sharing_.lock();
+        taken_ = permits_->promised_ == 0 && permits_->try_take();
+        return taken_ || permits_->exhausted();
     }
-    if (std::exchange(claim.stage_, Claim::Stage::idle) != Claim::Stage::promised) {
-        return false;
+    void await_suspend(Continuation task) { claim_.emplace(*permits_, task); }
+
+protected:
+    const std::shared_ptr<Permits>& permits() const noexcept { return permits_; }
+    /// For await_resume(), which holds the lock. Returns false if there is no permit.
+    bool take() noexcept {
+        if (claim_) {
+            taken_ = claim_->take();
+            claim_.reset();
+        }
+        return taken_;
     }
-    --promised_;
-    add(takes ? 0 : 1);
-    return true;
-}
+
+private:
+    std::shared_ptr<Permits> permits_;
+    bool taken_ = false;
+    Embedded<TaskClaim> claim_;
+};
 
 /// Permits that only one thread uses.
 EVLOOM_API std::shared_ptr<Permits> make_permits(std::size_t count);
