@@ -79,7 +79,7 @@ struct Gateway {
         : client{core.loop(),
                  {.connect_timeout = 5s, .connections_per_origin = 20'000, .user_agent = ""}},
           server{core.loop()} {
-        read_routes(routes_file);
+        server.set_routes(read_routes(routes_file));
         server.on_request_end([&core](const http::RequestRecord& record) {
             const std::string line = http::combined_log_line(record);
             std::printf("%s\n", line.c_str());
@@ -106,8 +106,7 @@ struct Gateway {
         }
     }
 
-    /// Throws for any fault, and then the former routes stay.
-    void read_routes(const std::string& path) {
+    http::Routes read_routes(const std::string& path) {
         std::ifstream file{path};
         if (!(file >> std::ws).good()) {
             throw std::runtime_error{"cannot read a route from " + path};
@@ -125,7 +124,7 @@ struct Gateway {
             routes.route("*", pattern, std::bind_front(forward, std::ref(client), urls),
                          {.stream_body = true, .body_limit = http::Limits::unlimited});
         }
-        server.set_routes(routes);
+        return routes;
     }
 
     std::set<websocket::Socket> subscribers;
@@ -150,8 +149,9 @@ int main(int argc, char** argv) try {
 
     const auto reload = [&](net::Core& core) {
         try {
-            core.get<Gateway>().read_routes(argv[3]);
+            const http::Routes routes = core.get<Gateway>().read_routes(argv[3]);
             tls.reload();
+            core.get<Gateway>().server.set_routes(routes);
             std::fprintf(stderr, "reloaded\n");
         } catch (const std::exception& error) {
             std::fprintf(stderr, "not reloaded: %s\n", error.what());

@@ -90,14 +90,14 @@ OpenFile::OpenFile(Descriptor file, const struct stat& found, std::uint64_t star
     }
     size = static_cast<std::size_t>(std::min<std::uint64_t>(length, whole - offset));
 
-    // The tag includes the inode, since some tools give each file that they install the same time.
-    const auto times = times_of(status);
+    // Some tools give each file that they install the same time of modification, so the tag also
+    // depends on the inode and on the time of its last change, which no program can set.
     std::uint64_t hash = 0;
-    for (const std::uint64_t part :
-         std::array<std::uint64_t, 5>{status.st_ino, static_cast<std::uint64_t>(times[0]),
-                                      static_cast<std::uint64_t>(times[1]), offset, size}) {
-        hash = (hash + part) * 0x9e37'79b9'7f4a'7c15;
-    }
+    const auto mix = [&](std::uint64_t part) { hash = (hash + part) * 0x9e37'79b9'7f4a'7c15; };
+    mix(status.st_ino);
+    std::ranges::for_each(times_of(status), mix);
+    mix(offset);
+    mix(size);
     tag = '"' + std::to_string(hash) + '"';
     modified = wire::format_date(std::clamp<std::time_t>(status.st_mtime, 0, std::time(nullptr)));
 }

@@ -211,7 +211,13 @@ void reply_with(const Exchange& exchange, int status, const std::shared_ptr<cons
 }
 
 void refuse_file(const Exchange& exchange, bool forbidden) {
-    exchange.reply_headers() = {{"Content-Type", "text/plain; charset=utf-8"}};
+    // These were meant for the file. The others stay, such as those that middleware adds for CORS.
+    for (const char* name : {"Accept-Ranges", "Cache-Control", "Content-Disposition",
+                             "Content-Encoding", "Content-Language", "Content-Location",
+                             "Content-Range", "ETag", "Expires", "Last-Modified"}) {
+        exchange.reply_headers().remove(name);
+    }
+    exchange.reply_headers().set("Content-Type", "text/plain; charset=utf-8");
     forbidden ? exchange.reply(403, "403 Forbidden\nThe file may not be read.\n")
               : exchange.reply(404, "404 Not Found\nThere is no such file.\n");
 }
@@ -351,10 +357,14 @@ void Routes::files(std::string_view prefix, std::string folder, const FolderOpti
     get(pattern, [folder = std::move(folder), options](const Exchange& exchange) {
         ExchangeState& state = *exchange.state_;
         auto request = request_for(exchange, state, folder, exchange.parameter("file"), options);
+        if (!request) {
+            return;
+        }
+        request->path += request->path.ends_with('/') ? "index.html" : "";
         // Waiting would make a write for each reply of a pipeline.
-        if (request && state.session->is_in_pipeline()) {
+        if (state.session->is_in_pipeline()) {
             reply_or_wait(exchange, state, request->path, request->name_start);
-        } else if (request) {
+        } else {
             state.session->server().file_queue.add(std::move(*request));
         }
     });

@@ -28,6 +28,9 @@ int logged_status(const RequestRecord& record) noexcept {
     if (error.category() == http_category() && error != Error::client_left) {
         return status_for(static_cast<Error>(error.value()));
     }
+    if (error == net::Error::file_truncated || error == std::errc::io_error) {
+        return 500;
+    }
     // 499 is what nginx logs for a client that has left.
     const bool cut = error == std::errc::operation_canceled ||
                      error == std::errc::not_enough_memory ||

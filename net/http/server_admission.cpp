@@ -5,12 +5,25 @@
 #include "net/http/session.hpp"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 
 namespace evloom::net::http {
 namespace serving {
 namespace {
 
 constexpr std::chrono::milliseconds descriptor_check_interval{100};
+
+/// How many connections wait at a listening socket, or else the most that can.
+int backlog_at([[maybe_unused]] int fd) noexcept {
+#ifdef __linux__
+    tcp_info info{};
+    if (socklen_t size = sizeof info; ::getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) {
+        return static_cast<int>(info.tcpi_unacked);
+    }
+#endif
+    return ListenOptions{}.backlog;
+}
 
 /// How many descriptors are left to the handlers, for files and connections of their own.
 int descriptor_reserve(int limit) noexcept {
@@ -184,23 +197,29 @@ bool ServerState::retry_waiting_replies() {
 }
 
 // Closing a listener would reset the connections in its backlog, so those are accepted first, even
-// beyond the connection limit. Without descriptors for them, a listener stays until the next call.
+// beyond the connection limit. Without descriptors for them, a listener stays until the next call,
+// but not for the connections that have come since it began to close.
 void ServerState::close_listeners() {
     // Bounds the work if connections come as fast as they are accepted.
     int budget = ListenOptions{}.backlog;
     // A handler may destroy the server or shut it down again, so the member must not be in use.
-    std::list<Listener> open = std::exchange(closing_listeners_, {});
-    std::ranges::for_each(open, &Listener::pause);
+    std::list<Port> open = std::exchange(closing_listeners_, {});
+    for (Port& port : open) {
+        port.pause();
+        port.owed = port.owed ? port.owed : backlog_at(port.fd());
+    }
     while (!open.empty() && !closed_ && (!descriptors_scarce_ || connections() == 0)) {
         const std::error_code error = open.front().accept_now();
         if (lacks_descriptors(error)) {
             descriptors_scarce_ = true;
             break;
         }
+        --*open.front().owed;
         if (--budget <= 0 || (error && error != std::errc::connection_aborted)) {
             open.pop_front();
         }
     }
+    std::erase_if(open, [](const Port& port) { return port.owed <= 0; });
     if (!closed_) {
         closing_listeners_.splice(closing_listeners_.end(), open);
     }
@@ -208,7 +227,7 @@ void ServerState::close_listeners() {
 
 void ServerState::apply_connection_limit() {
     hold_descriptors_for_files();
-    const std::list<Listener>& open = listeners_.empty() ? closing_listeners_ : listeners_;
+    const std::list<Port>& open = listeners_.empty() ? closing_listeners_ : listeners_;
     descriptors_scarce_ = has_waiting_replies() || (descriptors_scarce_ && !open.empty() &&
                                                     !has_spare_descriptor(open.front().fd()));
     close_listeners();

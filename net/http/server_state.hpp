@@ -87,6 +87,13 @@ public:
 private:
     friend Upgraded;
 
+    struct Port : Listener {
+        using Listener::Listener;
+
+        /// While it closes: how many of the connections that were then in its backlog are left.
+        std::optional<int> owed;
+    };
+
     struct WaitingReply {
         Exchange exchange;
         std::function<bool()> try_reply;
@@ -108,9 +115,9 @@ private:
     void report_log();
     void reply_with_files();
 
-    std::list<Listener> listeners_;
+    std::list<Port> listeners_;
     /// They close once their backlog has been accepted.
-    std::list<Listener> closing_listeners_;
+    std::list<Port> closing_listeners_;
     Sessions sessions_;
     std::list<Upgraded*> upgraded_;
     std::list<WaitingReply> waiting_replies_;

@@ -249,6 +249,41 @@ TEST_F(HttpFileRoute, ServesWhatWasWrittenBeforeTheRequest) {
     }
 }
 
+TEST_F(HttpFileRoute, ServesAFoldersIndex) {
+    ASSERT_EQ(::mkdir((folder / "sub").c_str(), 0700), 0);
+    EXPECT_EQ(answer(ask("GET /static/sub/")).substr(0, 3), "404");
+    folder.write("index.html", "top");
+    folder.write("sub/index.html", "sub");
+    EXPECT_EQ(body_of(answer(ask("GET /static/"))), "top");
+    const std::string reply = answer(ask("GET /static/sub/"));
+    EXPECT_EQ(body_of(reply) + field_of(reply, "Content-Type"), "subtext/html; charset=utf-8");
+}
+
+TEST_F(HttpFileRoute, KeepsTheFieldsOfMiddlewareInA404ExceptThoseForTheFile) {
+    server->use([](const Exchange& exchange, const Next& next) {
+        exchange.reply_headers() = {{"Access-Control-Allow-Origin", "*"},
+                                    {"Cache-Control", "immutable"},
+                                    {"Content-Encoding", "gzip"}};
+        next();
+    });
+    EXPECT_TRUE(answer(ask("GET /static/none"))
+                    .starts_with("404 Not Found|Access-Control-Allow-Origin: *|Content-Length"));
+}
+
+TEST_F(HttpFiles, GetANewTagForNewContentOfTheSameSizeAndTime) {
+    const std::string tag = field_of(fetch(), "ETag");
+    struct stat before {};
+    struct stat after {};
+    ASSERT_EQ(::stat(path.c_str(), &before), 0);
+    // A file system may count time in ticks.
+    do {
+        folder.write("a.MP4", "abcdefghij");
+        set_time(784'111'777, 0);
+        ASSERT_EQ(::stat(path.c_str(), &after), 0);
+    } while (after.st_ctime == before.st_ctime && field_of(fetch(), "ETag") == tag);
+    EXPECT_EQ(gist_of(fetch("If-None-Match: " + tag)), "200 |abcdefghij");
+}
+
 TEST_F(HttpFileRoute, AnswersAPipelineInOrder) {
     const std::string one = answer(ask("GET /static/a.MP4"));
     EXPECT_EQ(answer(ask("GET /static/a.MP4") + ask("GET /") + ask("GET /static/a.MP4")),

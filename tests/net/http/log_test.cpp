@@ -329,7 +329,8 @@ TEST(HttpLogLine, IsInTheCombinedFormatAndKeepsAClientsTextAsText) {
     record.delivered = false;
     using Row = std::pair<std::error_code, const char*>;
     for (const auto& [error, status] :
-         {Row{Error::handler_failed, "\" 500 7"}, Row{net::Error::write_timeout, "\" 499 7"},
+         {Row{Error::handler_failed, "\" 500 7"}, Row{net::Error::file_truncated, "\" 500 7"},
+          Row{net::Error::write_timeout, "\" 499 7"},
           Row{std::make_error_code(std::errc::operation_canceled), "\" 503 7"}}) {
         record.error = error;
         EXPECT_NE(combined_log_line(record).find(status), std::string::npos) << error.message();

@@ -217,6 +217,46 @@ TEST_F(HttpServer, ServesFilesToMoreClientsThanItHasDescriptors) {
     }
 }
 
+#ifdef __linux__
+TEST_F(HttpServer, AcceptsNoMoreThanItsBacklogWhileItShutsDownWithoutDescriptors) {
+    const auto in_child = [&] {
+        const Address address = server->listen({"127.0.0.1", 0});
+        spin();
+        const auto connect = [](const Descriptor& socket, const Address& to) {
+            const std::string request = ask("GET /");
+            return ::connect(socket.get(), to.data(), to.size()) == 0 &&
+                   ::send(socket.get(), request.data(), request.size(), MSG_NOSIGNAL) > 0;
+        };
+        std::vector<Descriptor> clients(200);
+        for (Descriptor& socket : clients) {
+            socket = test::duplicate(Descriptor{::socket(AF_INET, SOCK_STREAM, 0)}, 300);
+        }
+        constexpr std::size_t early = 50;
+        for (std::size_t index = 0; index < early; ++index) {
+            EXPECT_TRUE(connect(clients[index], address));
+        }
+        std::vector<Descriptor> hoard = hoard_descriptors(0);
+        hoard.erase(hoard.begin(), hoard.begin() + 10);
+        server->shutdown();
+        // Each client that is served makes way for a new one, so the backlog never runs empty.
+        std::size_t served = 0;
+        while (early + served < clients.size() && connect(clients[early + served], address)) {
+            spin();
+            EXPECT_EQ(arrived_at(clients[served]), last_hello);
+            clients[served++] = {};
+        }
+        EXPECT_LE(served, early);
+        for (; served < early; clients[served++] = {}) {
+            spin();
+            EXPECT_EQ(arrived_at(clients[served]), last_hello);
+        }
+        return HasFailure() ? 1 : 0;
+    };
+    const test::Outcome outcome = test::Process{in_child, 60s}.wait();
+    EXPECT_EQ(outcome.status, 0) << outcome;
+}
+#endif
+
 TEST_F(HttpServer, KeepsFewFilesOpenAndGivesThemUp) {
     const test::TempFolder folder;
     const auto in_child = [&] {

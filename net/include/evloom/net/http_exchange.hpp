@@ -116,8 +116,9 @@ public:
     /// Moves all the bytes out of `body`, which may be body().
     void reply(int status, Buffer& body) const;
     /// Opens the file, adds content_type_for(path) unless there is a type, and goes on as below
-    /// with 200. If it is missing or no regular file, the reply is 404 in place of that and its
-    /// fields; if it may not be read, 403. Any other failure throws std::system_error.
+    /// with 200. If it is missing or no regular file, the reply is 404, without the fields that
+    /// describe a file or its caching; if it may not be read, 403. Any other failure throws
+    /// std::system_error.
     ///
     /// If no descriptor is free, the call returns and the server opens the file later, or replies
     /// with 503 after ServerOptions::stall_timeout. A later failure goes to Server::on_error.

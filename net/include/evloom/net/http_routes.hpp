@@ -67,8 +67,9 @@ public:
     }
 
     /// Adds a GET route that serves the files in `folder` below the path `prefix`, as
-    /// Exchange::reply_file(folder, name) does. It is quicker under load, because requests that
-    /// arrive together share one look at each file. Throws like route(), and for an empty `folder`.
+    /// Exchange::reply_file(folder, name) does, and index.html for a path that ends in a slash. It
+    /// is quicker under load, because requests that arrive together share one look at each file.
+    /// Throws like route(), and for an empty `folder`.
     void files(std::string_view prefix, std::string folder, const FolderOptions& options = {});
 
     /// Has `middleware` called for each request whose decoded path starts with the segments of
