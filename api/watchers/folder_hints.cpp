@@ -50,20 +50,15 @@ void Tree::unwatch(Listing& listing) noexcept {
 
 #ifdef __linux__
 
-// Only the opens tell a writer, who will close the file, from truncate(), which takes a name.
-constexpr std::uint32_t use_events = IN_OPEN | IN_CLOSE_NOWRITE;
-constexpr std::uint32_t change_events =
-    IN_CREATE | IN_MODIFY | IN_CLOSE_WRITE | IN_DELETE | IN_MOVE;
-
 void Tree::watch(Listing& listing) {
     if (!inotify_) {
         return;
     }
     // Without IN_MASK_ADD, the kernel may drop events while it replaces the mask of a watch.
     const std::string path = path_of(*listing.owner);
-    const int number =
-        ::inotify_add_watch(inotify_.get(), path.c_str(),
-                            use_events | change_events | IN_ONLYDIR | IN_EXCL_UNLINK | IN_MASK_ADD);
+    const int number = ::inotify_add_watch(inotify_.get(), path.c_str(),
+                                           IN_CREATE | IN_MODIFY | IN_CLOSE_WRITE | IN_DELETE |
+                                               IN_MOVE | IN_ONLYDIR | IN_EXCL_UNLINK | IN_MASK_ADD);
     if (number < 0) {
         complain(errno == ENOSPC ? "fs.inotify.max_user_watches is too low for " : "cannot watch ",
                  *listing.owner, errno);
@@ -107,10 +102,8 @@ bool Tree::read_hints() {
             by_watch_.erase(std::exchange(listing.watch, -1));
             unindex(*listing.owner);
             distrust(listing);
-        } else if (listing.entries.contains(name) ||
-                   (!name.empty() && (hint.mask & change_events) != 0)) {
-            take_hint(entry_in(listing, name), hint.mask & (use_events | change_events),
-                      hint.cookie);
+        } else if (!name.empty()) {
+            take_hint(entry_in(listing, name), hint.mask & ~IN_ISDIR, hint.cookie);
         }
     }
     constexpr ssize_t largest_hint = sizeof hint + NAME_MAX + 1;
@@ -119,31 +112,29 @@ bool Tree::read_hints() {
 
 void Tree::take_hint(Entry& entry, std::uint32_t event, std::uint32_t cookie) {
     Writing& writing = entry.writing;
-    if ((event & (IN_OPEN | IN_CLOSE)) != 0) {
-        writing.opens = std::max(writing.opens + (event == IN_OPEN ? 1 : -1), 0);
-    }
-    if ((event & use_events) != 0 || (event == IN_MODIFY && writing.stage == Writing::open)) {
+    const bool was_open = writing.stage == Writing::open;
+    if (event == IN_MODIFY && was_open) {
         return;
     }
+    if (event == IN_MOVED_FROM || event == IN_DELETE) {
+        // A look may have found a new file under this name already, whose own hints get lost.
+        // When two names are exchanged, this hint also follows that of the file which has come.
+        writing = {Writing::settling, in(interval_)};
+    } else if (event == IN_CREATE) {
+        writing.stage = Writing::created;
+    } else {
+        const bool is_open =
+            event == IN_MOVED_TO ? renamed_while_open_ == cookie : event == IN_MODIFY;
+        writing.stage = is_open ? Writing::open : Writing::closed;
+    }
     if (event == IN_MOVED_FROM) {
-        // When two names are exchanged, this hint follows that of the file which has come.
-        renamed_writing_ = std::exchange(writing, {Writing::settling, in(interval_)});
-        rename_cookie_ = cookie;
+        renamed_while_open_ = was_open ? std::optional{cookie} : std::nullopt;
         // The new name must be looked at first, in case the former name is in use again.
         queue_look(entry, in(wait_for_new_name));
         return;
     }
-    if (event == IN_MOVED_TO) {
-        writing = cookie == rename_cookie_ ? renamed_writing_ : Writing{};
-        writing.stage = writing.is_open() ? writing.stage : Writing::closed;
-    } else if (event == IN_CLOSE_WRITE) {
-        writing.stage = Writing::closed;
-    } else if (event == IN_DELETE) {
-        writing = {};
+    if (event == IN_DELETE) {
         unindex(entry);
-    } else {
-        writing.stage = writing.opens > 0 ? Writing::open : Writing::hinted;
-        writing.settles_at = in(interval_);
     }
     queue_look(entry);
 }

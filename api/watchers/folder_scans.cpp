@@ -101,10 +101,9 @@ void Tree::queue_scan(Listing& listing) {
 void Tree::distrust(Listing& listing) {
     listing.trust = Trust::polled;
     for (auto& [name, entry] : listing.entries) {
-        if (entry.writing.is_open()) {
+        if (entry.writing.stage == Writing::created || entry.writing.stage == Writing::open) {
             entry.writing = {Writing::settling, in(interval_)};
         }
-        entry.writing.opens = 0;
     }
     queue_scan(listing);
 }

@@ -210,7 +210,12 @@ void Tree::enter(Entry& folder, bool is_new, bool has_moved) {
 
 void Tree::follow_writing(Entry& entry, bool differs) {
     Writing& writing = entry.writing;
-    if (differs || writing.is_open()) {
+    if (writing.stage == Writing::created) {
+        // link() and symlink() make a name whose file nobody will close.
+        const bool is_opened = entry.stamp.type == S_IFREG && entry.stamp.size == 0;
+        writing = {is_opened ? Writing::open : Writing::settling, in(interval_)};
+    }
+    if (differs || writing.stage == Writing::open) {
         writing.stage = std::max(writing.stage, Writing::settling);
         writing.settles_at = in(interval_);
     }

@@ -64,17 +64,13 @@ private:
         enum Stage : std::uint8_t {
             none,
             settling, ///< The file is reported if it is unchanged at `settles_at`.
-            hinted,   ///< The same, unless it is open: it may be from link() or truncate().
+            created,  ///< inotify has seen the name appear, by open() or by link().
             open,     ///< inotify will tell when the writer closes the file.
             closed,   ///< The next look reports the file.
         };
 
-        bool is_open() const noexcept { return stage == open || (stage == hinted && opens > 0); }
-
         Stage stage = none;
         TimePoint settles_at{};
-        /// Only an estimate, because inotify merges equal hints.
-        int opens = 0;
     };
 
     struct Listing;
@@ -175,9 +171,8 @@ private:
     std::map<Turn, Entry*> later_looks_;
     std::deque<std::weak_ptr<Listing>> scans_;
     std::optional<Scan> scan_;
-    /// The cookie of the last rename, and how far its file was written.
-    std::uint32_t rename_cookie_ = 0;
-    Writing renamed_writing_;
+    /// The cookie of the last rename, if its file was open.
+    std::optional<std::uint32_t> renamed_while_open_;
 
     TimePoint now_;
     /// When watching began, on the wall clock; nothing once `listed` has been reported.

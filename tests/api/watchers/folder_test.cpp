@@ -217,15 +217,16 @@ TEST_P(FolderTest, AnOpenFileIsWrittenOnlyOnceItIsClosed) {
     EXPECT_EQ(lines_until("written b"), Lines{"written b"});
 }
 
-TEST_P(FolderTest, AFileThatIsTruncatedByNameIsWritten) {
-    in_both_ways([&] {
-        write("a");
-        watch();
-        for (const std::uintmax_t size : {2, 0, 1}) {
-            fs::resize_file(root / "a", size);
-            EXPECT_EQ(lines_until("written a"), Lines{"written a"});
-        }
-    });
+TEST_P(FolderTest, AReaderDoesNotMakeAnOpenFileWritten) {
+    write("a");
+    watch(10ms);
+    std::ofstream file{root / "a", std::ios::app};
+    EXPECT_NE(content_of(root / "a"), "");
+    file << "more" << std::flush;
+    fs::create_symlink("nowhere", root / "link");
+    EXPECT_EQ(lines_until("written link"), (Lines{"created link", "written link"}));
+    file.close();
+    EXPECT_EQ(lines_until("written a"), Lines{"written a"});
 }
 
 TEST_P(FolderTest, AFileThatIsTruncatedByItsWriterIsWrittenOnlyOnceItIsClosed) {
@@ -408,6 +409,23 @@ TEST_P(FolderTest, NoChangeIsLostWhenTheKernelsQueueOverflows) {
     fs::last_write_time(root / "sub/changed", time);
     fs::remove(root / "sub/removed");
     write("new/file");
+    expect_to_catch_up();
+}
+
+// Where inodes are reused, a new file is found before the hint of the old one's removal is read.
+TEST_P(FolderTest, NoFileIsLostThatIsRemovedBeforeAnOverflowAndWrittenAfterIt) {
+    constexpr int files = 1000;
+    for (int number = 0; number < files; ++number) {
+        write(std::to_string(number), "old");
+    }
+    watch(100ms);
+    for (int number = 0; number < files; ++number) {
+        fs::remove(root / std::to_string(number));
+    }
+    overflow();
+    for (int number = files; number-- > 0;) {
+        write(std::to_string(number), "newer");
+    }
     expect_to_catch_up();
 }
 

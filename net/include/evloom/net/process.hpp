@@ -132,7 +132,7 @@ private:
 };
 
 struct RunOptions {
-    /// What the child reads from its standard input. It is copied.
+    /// What the child reads from its standard input. The call that takes the options copies it.
     std::string_view input{};
     /// The most that is collected of standard output, and likewise of standard error.
     std::size_t output_limit = 64 * 1024 * 1024;
