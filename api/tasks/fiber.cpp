@@ -109,7 +109,6 @@ void Fiber::start(Loop& loop, Frame::Owner& owner, void* slot, Family family) {
     owned_by_loop_ = true;
     Frame& task = *owner.release();
     task.stack = this;
-    task.caller = nullptr;
     task.return_slot = slot;
     parent_ = family.parent;
     races_ = family.races;

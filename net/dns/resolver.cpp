@@ -52,6 +52,7 @@ std::unique_ptr<Lookup> new_lookup(const std::shared_ptr<dns::ResolverState>& st
                                    Handler<Answer<Record>> handler, const QueryOptions& options,
                                    Port port = 0) {
     state->refresh();
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it loses the captured handler
     auto convert = [verbatim = options.servers_only, handler = std::move(handler)](Reply reply) {
         handler(typed<Record>(std::move(reply), verbatim && std::is_same_v<Record, Address>));
     };

@@ -502,7 +502,7 @@ void Stream::Machine::finish() {
     // The other handlers may own what on_close still needs.
     const Handlers others = std::exchange(handlers_, {});
     abort();
-    on_close(failure());
+    on_close(failure()); // NOLINT(clang-analyzer-cplusplus.NewDelete): the caller has a Hold
 }
 
 // The caller must have a Hold.

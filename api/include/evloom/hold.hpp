@@ -15,7 +15,7 @@ public:
     Hold(T& held, AdoptReference) noexcept : held_{held} {}
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the analyzer does not follow the count
+    // NOLINTNEXTLINE(clang-analyzer-*.NewDelete,clang-analyzer-unix.Malloc): it misses the count
     ~Hold() { held_.release(); }
 
 private:

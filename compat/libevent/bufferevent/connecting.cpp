@@ -131,7 +131,7 @@ void Bufferevent::cancel_lookup() {
     } else {
         ++stale_lookups_;
     }
-    end_lookup(EVUTIL_EAI_CANCEL);
+    end_lookup(EVUTIL_EAI_CANCEL); // NOLINT(clang-analyzer-unix.Malloc): the caller holds it
 }
 
 } // namespace evloom::libevent

@@ -219,7 +219,7 @@ TEST_F(HttpFileRoute, AnswersEachRequestAsReplyFileDoes) {
     std::vector<std::string> expected;
     for (const char* fields :
          {"", "", "Range: bytes=2-4\r\n", "Range: bytes=3-5\r\n", tag.c_str(), ""}) {
-        for (const std::string name : {"a.MP4", "b.txt", "large", "none", ".secret", ""}) {
+        for (const char* name : {"a.MP4", "b.txt", "large", "none", ".secret", ""}) {
             for (const std::string method : {"GET", "HEAD"}) {
                 requests.push_back(ask(method + " /static/" + name, fields));
                 expected.push_back(answer(ask(method + " /files/" + name, fields)));

@@ -32,9 +32,8 @@ public:
     bool is_repeat(const void* await, unsigned turn) noexcept;
 
 private:
-    // The first call in a turn sets these two. Turns count from 1.
-    const void* marked_await_;
-    unsigned count_;
+    const void* marked_await_ = nullptr;
+    unsigned count_ = 0;
     unsigned turn_ = 0;
 };
 
@@ -109,7 +108,7 @@ struct EVLOOM_API Frame {
     }
     /// Runs the callee, or makes it the next to run. Returns true if the callee has returned
     /// already, so that this frame need not suspend.
-    [[gnu::always_inline]] bool run_callee() noexcept {
+    [[gnu::always_inline]] bool run_callee() const noexcept {
         constexpr std::uint8_t deepest = 8;
         if (depth == deepest || stack->cancelled) [[unlikely]] {
             stack->next = callee;
@@ -158,15 +157,15 @@ struct EVLOOM_API Frame {
     }
 
     /// These three are set when the task is awaited or spawned.
-    Frame* caller;
-    void* return_slot;
+    Frame* caller = nullptr;
+    void* return_slot = nullptr;
     CallStack* stack = nullptr;
     /// Owned by this frame, and destroyed before it.
     Frame* callee = nullptr;
     RepeatFinder repeats;
     std::source_location last_await;
     /// While the frame runs: how many of its callers are beneath it on the thread's stack.
-    std::uint8_t depth;
+    std::uint8_t depth = 0;
     /// It is the body of a lambda, whose captures are not in the frame.
     bool borrows_captures = false;
 };
