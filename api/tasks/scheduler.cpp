@@ -77,6 +77,16 @@ void Scheduler::unschedule(Scheduled& fiber) noexcept {
     }
 }
 
+// The loop would call the ready batch next if nothing else is pending.
+bool Scheduler::take_ready() noexcept {
+    if (ready().pending == 0 || engine_.pending_count() != 1) {
+        return false;
+    }
+    engine_.clear_pending(ready());
+    running().fibers.take_all(ready().fibers);
+    return true;
+}
+
 void Scheduler::run(Batch& batch) {
     Batch& rest = running();
     if (&batch != &rest) {
@@ -100,7 +110,7 @@ void Scheduler::run(Batch& batch) {
         } else {
             postpone(fiber);
         }
-        if (rest.fibers.empty() || engine_.pending_level_bound() > level) {
+        if (engine_.pending_level_bound() > level || (rest.fibers.empty() && !take_ready())) {
             return;
         }
     }

@@ -40,6 +40,7 @@ private:
     };
 
     void postpone(Batch& batch) noexcept;
+    bool take_ready() noexcept;
     void run(Batch& batch);
 
     core::NativeEngine& engine_;
