@@ -187,6 +187,11 @@ void run_web_workload(const Job& job, ServerProcess (*start)(const Job&, const S
             clients.clear();
         }
     };
+    // TCP takes several large replies to size a connection's buffers and window, and until then the
+    // server's share of the work changes from round to round.
+    for (int warm_up = traffic.reconnects || job.smoke() ? 0 : 12; warm_up > 0; --warm_up) {
+        round();
+    }
     CpuMeter meter{server->pid()};
     meter.measure(job, [&] {
         meter.time(round);
