@@ -245,6 +245,7 @@ struct Returning : Frame {
         constexpr bool valid = std::is_convertible_v<Value, T>;
         static_assert(valid, "evloom: the value of co_return does not convert to the task's type");
         if constexpr (valid) {
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it never sees a promise made
             static_cast<ReturnSlot<T>*>(return_slot)->value.emplace(std::forward<Value>(value));
         }
     }
