@@ -1,3 +1,4 @@
+#include <evloom/net/error.hpp>
 #include <evloom/net/http_log.hpp>
 
 #include "net/http/date.hpp"
